@@ -1,0 +1,55 @@
+"""Finding models by their folder's name, in `WHYMASK_MODELS` and in the package."""
+
+import threading
+from pathlib import Path
+
+from whymask.cards import CARD_FILE, read_card
+from whymask.errors import UnknownModelError
+from whymask.models import Model
+from whymask.sessions import Runtime
+from whymask.settings import Settings
+
+BUNDLED = Path(__file__).parent / "bundled"
+
+
+def model_folders(settings: Settings) -> dict[str, Path]:
+    return {
+        card.parent.name: card.parent
+        for root in (BUNDLED, settings.models)
+        for card in sorted(root.glob(f"[!.]*/{CARD_FILE}"))
+    }
+
+
+def model_folder(settings: Settings, name: str) -> Path:
+    folders = model_folders(settings)
+    if name not in folders:
+        raise UnknownModelError(f"No model is named {name!r}. Use one of: {', '.join(folders)}.")
+    return folders[name]
+
+
+class Catalog:
+    """Keeps each model once it has been asked for."""
+
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.runtime = Runtime(settings.device, settings.threads)
+        self.loaded: dict[str, Model] = {}
+        self._lock = threading.Lock()
+
+    def model(self, name: str | None = None, sha256: str | None = None) -> Model:
+        """The model `name`, read again if the copy in memory lacks the wanted `sha256`."""
+        name = name or self.settings.default_model
+        with self._lock:
+            model = self.loaded.get(name)
+            if not model or sha256 not in (None, model.card.sha256):
+                model = self.loaded[name] = self.from_folder(model_folder(self.settings, name))
+            return model
+
+    def from_folder(self, folder: Path) -> Model:
+        card = read_card(folder).model_copy(update={"name": folder.resolve().name})
+        return Model(folder, card, self.runtime)
+
+    def by_name_or_folder(self, given: str) -> Model:
+        """For commands. A request never names a path."""
+        is_folder = Path(given, CARD_FILE).is_file()
+        return self.from_folder(Path(given)) if is_folder else self.model(given)

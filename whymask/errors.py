@@ -1,0 +1,37 @@
+"""Every error that whymask raises on purpose. Each message says what to change."""
+
+
+class WhymaskError(Exception):
+    """The root of the tree."""
+
+
+class ImageError(WhymaskError):
+    """The image is empty, truncated or damaged."""
+
+
+class UnsupportedImageError(ImageError):
+    """The bytes are in no format that this installation reads."""
+
+
+class ImageTooLargeError(ImageError):
+    """The image is past a stated limit."""
+
+
+class OptionError(WhymaskError):
+    """An option does not fit this image, model or installation."""
+
+
+class ModelError(WhymaskError):
+    """A model folder is incomplete, damaged or of an unknown format."""
+
+
+class UnknownModelError(ModelError):
+    """No model has the requested name."""
+
+
+class DeviceError(WhymaskError):
+    """The requested device does not work."""
+
+
+class DataError(WhymaskError):
+    """A data set, recipe or checkpoint cannot be used as it is."""

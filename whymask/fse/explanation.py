@@ -1,0 +1,164 @@
+"""An explanation: the passes so far, and the maps that they give."""
+
+import io
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+from pydantic import BaseModel
+
+from whymask.encoding import encode
+from whymask.errors import OptionError
+from whymask.fse import pictures, targets
+from whymask.fse.figure import figure
+from whymask.fse.kriging import Survey
+from whymask.fse.passes import Passes
+from whymask.fse.pictures import Picture
+from whymask.fse.windows import Windows
+from whymask.geometry import Bytes, Floats, Size, resize, size_of
+from whymask.options import ExplanationOptions
+from whymask.refinement import refine
+
+SAVED: tuple[Picture, ...] = ("evidence", "overlay", "influence", "mask", "figure")
+AREA_REACH = 8.0
+"""In grid pixels: the distance over which passes share out the area that they stand for."""
+
+
+class Moments(BaseModel):
+    mean: float
+    std: float
+
+    @classmethod
+    def of(cls, values: Floats) -> "Moments":
+        return cls(mean=values.mean(), std=values.std()) if values.size else cls(mean=0, std=0)
+
+
+class Statistics(Moments):
+    """Of the evidence map, and of its positive and its negative pixels."""
+
+    positive: Moments
+    negative: Moments
+
+
+@dataclass(frozen=True)
+class Subject:
+    """What is being explained."""
+
+    options: ExplanationOptions
+    size: Size
+    """Of the upright photo."""
+    photo: Bytes
+    """The reduced photo (y, x, sRGB). Pictures have its size."""
+    input_size: Size
+    logits: Floats
+    """(y', x'): the prediction for the untouched photo."""
+
+
+@dataclass(frozen=True)
+class Explanation:
+    subject: Subject
+    shards: Sequence[Passes]
+    target: str
+
+    def at(self, target: str) -> "Explanation":
+        """The same passes, read for another target."""
+        checked = ExplanationOptions(target=target).target
+        targets.weights(checked, self.logits, self.subject.size)
+        return self if checked == self.target else Explanation(self.subject, self.shards, checked)
+
+    @property
+    def logits(self) -> Floats:
+        return self.subject.logits
+
+    @property
+    def passes(self) -> int:
+        return sum(int(shard.samples.sum()) for shard in self.shards)
+
+    def _values(self) -> list[Floats]:
+        if self.target == self.subject.options.target or not self.shards:
+            return [shard.values for shard in self.shards]
+        shares = targets.weights(self.target, self.logits, self.subject.size)
+        shares = resize(shares, size_of(self.shards[0].cells[0]))
+        used = shares > 0
+        return [shard.cells[:, used] @ (shares[used] / shares.sum()) for shard in self.shards]
+
+    @cached_property
+    def survey(self) -> Survey:
+        options = self.subject.options
+        windows = Windows(options.window, options.stride)
+        sums, counts = np.zeros((2, windows.count), np.float32)
+        for shard, values in zip(self.shards, self._values(), strict=True):
+            np.add.at(sums, shard.windows, values * shard.samples)
+            np.add.at(counts, shard.windows, shard.samples)
+        means = (sums / counts.clip(min=1)).reshape(windows.shape)
+        return Survey(windows, means, counts.reshape(windows.shape), options.distinct_samples)
+
+    @property
+    def fidelity(self) -> float:
+        """An estimate of the correlation between `evidence` and the exact map."""
+        return self.survey.fidelity
+
+    @cached_property
+    def evidence(self) -> Floats:
+        """(y, x) over the network's input: how much each pixel raises the target's log-odds."""
+        return self.survey.windows.spread(self.survey.effects, self.subject.input_size)
+
+    @cached_property
+    def influence(self) -> Floats:
+        """(y', x') over the output: how much a window raises each pixel's log-odds, on average."""
+        survey = self.survey
+        if not self.shards:
+            return np.zeros_like(self.logits)
+        if survey.complete:
+            parts = (s.mean * np.float32(len(s.windows) / survey.counts.size) for s in self.shards)
+        else:
+            # Each window is shared among the passes near it: that is the area they stand for.
+            near = survey.windows.gaussian(AREA_REACH) + np.float32(1e-6)
+            areas = (near @ (1 / (near @ survey.counts @ near)) @ near).ravel() / survey.counts.size
+            parts = (np.tensordot(areas[s.windows] * s.samples, s.cells, 1) for s in self.shards)
+        return resize(np.asarray(sum(parts), np.float32), size_of(self.logits))
+
+    @property
+    def statistics(self) -> Statistics:
+        values = self.evidence
+        positive, negative = Moments.of(values[values > 0]), Moments.of(values[values < 0])
+        return Statistics(**Moments.of(values).model_dump(), positive=positive, negative=negative)
+
+    def picture(self, name: Picture) -> Bytes:
+        """At the size of the reduced photo. The mask is grey and the others are RGB."""
+        photo, size = self.subject.photo, size_of(self.subject.photo)
+        match name:
+            case "evidence":
+                return pictures.diverging(self.evidence, size)
+            case "influence":
+                return pictures.diverging(self.influence, size)
+            case "overlay":
+                return pictures.on_photo(self.evidence, photo)
+            case "mask":
+                return refine(self.logits, photo, size, "edges")
+            case "photo":
+                return photo
+            case "figure":
+                return figure(
+                    photo, self.picture("mask"), self.evidence, self.target, self.fidelity
+                )
+        raise OptionError(f"No picture {name!r}. Use one of: {', '.join(pictures.DESCRIPTIONS)}.")
+
+    def png(self, name: Picture) -> bytes:
+        return encode(self.picture(name), "png")
+
+    def arrays(self) -> bytes:
+        """An .npz file."""
+        file = io.BytesIO()
+        np.savez(file, evidence=self.evidence, influence=self.influence, logits=self.logits)
+        return file.getvalue()
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Write the pictures and the arrays."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name in SAVED:
+            Path(folder, f"{name}.png").write_bytes(self.png(name))
+        Path(folder, "arrays.npz").write_bytes(self.arrays())

@@ -1,0 +1,114 @@
+"""Estimating every window's effect from a few, and how good that estimate is.
+
+The model is effect = amplitude * (field + noise). The amplitude is large near the object's
+outline and tiny elsewhere, and is read off the passes. The field is a Gaussian process whose
+covariance follows the overlap of two windows. The noise comes from the random fill.
+"""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from whymask.fse.windows import Windows
+from whymask.geometry import Floats
+
+AMPLITUDE_REACH = 0.5
+"""In windows, like the other reaches."""
+BROAD_REACH = 2.0
+BROAD_WEIGHT = 0.02
+FIELD_REACH = 1.0
+NOISE = 0.5
+SIMULATIONS = 12
+SOLVER_STEPS = 40
+FIDELITY_SIZE = (56, 56)
+
+
+def _smooth(kernel: Floats, values: Floats) -> Floats:
+    return kernel @ values @ kernel.T
+
+
+def _dot(a: Floats, b: Floats) -> Floats:
+    return np.asarray((a * b).sum((-2, -1), keepdims=True))
+
+
+@dataclass(frozen=True)
+class Survey:
+    """What the passes so far say. Both arrays have axes (row, column) over all windows."""
+
+    windows: Windows
+    means: Floats
+    """0 where a window has not been run."""
+    counts: Floats
+    samples: int
+    """How many samples the exact map takes of each window."""
+
+    @property
+    def complete(self) -> bool:
+        return bool(self.counts.min() >= self.samples)
+
+    @cached_property
+    def amplitude(self) -> Floats:
+        """The typical size of the effect round each window."""
+        seen, squares = (self.counts > 0).astype(np.float32), np.square(self.means)
+        weight = np.full_like(squares, 1e-4)
+        power = weight * squares.sum() / max(1, seen.sum())
+        for reach, share in ((AMPLITUDE_REACH, 1.0), (BROAD_REACH, BROAD_WEIGHT)):
+            kernel = self.windows.gaussian(reach * max(self.windows.side, 8))
+            power = power + share * _smooth(kernel, squares)
+            weight = weight + share * _smooth(kernel, seen)
+        return np.asarray(np.sqrt(power / weight).clip(min=1e-12), np.float32)
+
+    @cached_property
+    def _covariance(self) -> Floats:
+        """Along one axis."""
+        distance = np.abs(self.windows.starts[:, None] - self.windows.starts)
+        return np.asarray(1 - distance / (FIELD_REACH * self.windows.side), np.float32).clip(min=0)
+
+    def _krige(self, observed: Floats) -> Floats:
+        """The field's posterior mean for each of `observed` (case, row, column).
+
+        The covariance is separable, so conjugate gradients need only small matrix products.
+        """
+        seen, noise = self.counts > 0, NOISE / self.counts.clip(min=1)
+        solution = np.zeros_like(observed)
+        direction = residual = observed * seen
+        error = first_error = _dot(residual, residual)
+        for _ in range(SOLVER_STEPS):
+            product = _smooth(self._covariance, direction) * seen + noise * direction
+            step = error / (_dot(direction, product) + 1e-30)
+            solution += step * direction
+            residual = residual - step * product
+            error, last_error = _dot(residual, residual), error
+            if (error <= 1e-4 * first_error).all():
+                break
+            direction = residual + error / (last_error + 1e-30) * direction
+        return _smooth(self._covariance, solution)
+
+    @cached_property
+    def effects(self) -> Floats:
+        """(row, column): each window's effect, measured or estimated."""
+        if self.complete:
+            return self.means
+        return np.asarray(self.amplitude * self._krige(self.means / self.amplitude), np.float32)
+
+    @cached_property
+    def fidelity(self) -> float:
+        """The expected correlation of the evidence map with the exact one.
+
+        Fields drawn from the model are surveyed at the same windows and estimated the same way.
+        Their errors stand for the error of the real estimate.
+        """
+        if self.complete or not self.means.any():
+            return float(self.complete)
+        shape = (3, SIMULATIONS, *self.windows.shape)
+        white, noise, exact_noise = np.random.default_rng(0).standard_normal(shape, np.float32)
+        scales, axes = np.linalg.eigh(self._covariance)
+        field = _smooth(axes * np.sqrt(scales.clip(min=0)), white)
+        observed = field + noise * np.sqrt(NOISE / self.counts.clip(min=1))
+        exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
+        errors = self.windows.spread(
+            self.amplitude * (self._krige(observed) - exact), FIDELITY_SIZE
+        )
+        signal = self.windows.spread(self.effects, FIDELITY_SIZE).var()
+        return float(np.sqrt(signal / (signal + errors.var((1, 2)).mean() + 1e-30)))

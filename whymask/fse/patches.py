@@ -1,0 +1,90 @@
+"""A Gaussian model of natural image patches, as in Zintgraf et al. 2017.
+
+It is stationary, with independent channels in a rotated colour space. One small file therefore
+gives the covariance for any window and context.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import cache, lru_cache
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from whymask.fse.windows import GRID
+from whymask.geometry import Bytes, Floats
+
+FILE = Path(__file__).with_name("patches.npz")
+MAX_LAG = 64
+ROUNDING_VARIANCE = 1 / 12
+
+
+@dataclass(frozen=True)
+class Statistics:
+    mean: Floats
+    """RGB, from 0 to 255."""
+    rotation: Floats
+    """(RGB, channel)."""
+    covariance: NDArray[np.float64]
+    """(channel, y lag, x lag)."""
+
+
+def fit(images: Iterable[Bytes]) -> Statistics:
+    """From photos (GRID, GRID, RGB)."""
+    stack = np.stack(list(images))
+    colours = stack[:, ::4, ::4].reshape(-1, 3).astype(np.float64)
+    mean, rotation = colours.mean(0), np.linalg.eigh(np.cov(colours.T))[1]
+    power = np.zeros((3, GRID, GRID))
+    for image in stack:
+        planes = np.moveaxis((image - mean) @ rotation, 2, 0).copy()
+        power += [np.square(cv2.dct(plane)) for plane in planes]
+    # The cosine spectrum treats the borders as mirrors, so they add no false edges.
+    waves = np.cos(np.pi * np.outer(np.arange(MAX_LAG), np.arange(GRID)) / GRID)
+    covariance = waves @ power @ waves.T / (len(stack) * GRID**2)
+    return Statistics(mean.astype(np.float32), rotation.astype(np.float32), covariance)
+
+
+@cache
+def shipped() -> Statistics:
+    with np.load(FILE) as arrays:
+        return Statistics(**arrays)
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """The distribution of a window, given the pixels round it."""
+
+    ring: NDArray[np.bool_]
+    """(y, x) over the context: the pixels that are conditioned on."""
+    weights: Floats
+    """(channel, window pixel, ring pixel), for the mean."""
+    noise: Floats
+    """(channel, window pixel, window pixel): the Cholesky factor of the covariance."""
+
+    def draw(self, context: Bytes, rng: np.random.Generator) -> Floats:
+        """A window (y, x, RGB) for `context` (y, x, RGB)."""
+        statistics, pixels = shipped(), self.noise.shape[1]
+        ring = ((context[self.ring] - statistics.mean) @ statistics.rotation).T[..., None]
+        drawn = self.weights @ ring + self.noise @ rng.standard_normal((3, pixels, 1), np.float32)
+        side = round(pixels**0.5)
+        window = drawn[..., 0].T @ statistics.rotation.T + statistics.mean
+        return np.asarray(window.reshape(side, side, 3).clip(0, 255), np.float32)
+
+
+@lru_cache(maxsize=9)
+def conditional(side: int, margin: int, sides: tuple[bool, bool, bool, bool]) -> Conditional:
+    """For a window whose left, top, right and bottom margins are each known or not."""
+    y, x = np.indices((side + 2 * margin,) * 2, np.int16) - np.int16(margin)
+    beyond = np.array([x < 0, y < 0, x >= side, y >= side])
+    window = ~beyond.any(0)
+    ring = ~window & ~beyond[~np.array(sides)].any(0)
+    y, x = (np.concatenate([axis[ring], axis[window]]) for axis in (y, x))
+    lags, known = (np.abs(y[:, None] - y), np.abs(x[:, None] - x)), int(ring.sum())
+    weights, noise = [], []
+    for covariance in shipped().covariance:
+        factor = np.linalg.cholesky(covariance[lags] + ROUNDING_VARIANCE * np.eye(len(y)))
+        weights.append(np.linalg.solve(factor[:known, :known].T, factor[known:, :known].T).T)
+        noise.append(factor[known:, known:].astype(np.float32))
+    return Conditional(ring, np.array(weights, np.float32), np.array(noise))

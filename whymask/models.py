@@ -1,0 +1,48 @@
+"""A loaded model: photos in, logits out."""
+
+import threading
+from pathlib import Path
+
+import numpy as np
+
+from whymask.cards import Card, read_graph
+from whymask.geometry import Bytes, Floats, resize
+from whymask.precisions import Precision
+from whymask.sessions import CUDA, Runtime, Session
+
+LEAST_PROBABILITY = 2.0**-24
+"""The gap below 1 in float32. It keeps the logits of saturated probabilities finite."""
+
+
+class Model:
+    def __init__(self, folder: Path, card: Card, runtime: Runtime) -> None:
+        self.folder, self.card, self.runtime = folder, card, runtime
+        self._sessions: dict[Precision, Session] = {}
+        self._lock = threading.Lock()
+
+    def session(self, explaining: bool = False) -> Session:
+        """Explanations avoid int8 activations, whose noise is as large as their signal."""
+        on_cpu: Precision = "fp32" if explaining else "int8"
+        precision: Precision = "fp16" if self.runtime.provider == CUDA else on_cpu
+        with self._lock:
+            if precision not in self._sessions:
+                graph, output = read_graph(self.folder, self.card), self.card.output.name
+                self._sessions[precision] = Session(self.runtime, graph, output, precision)
+            return self._sessions[precision]
+
+    def logits(self, inputs: Floats, explaining: bool = False) -> Floats:
+        """Normalised inputs (batch, 3, y, x) to log-odds (batch, y', x')."""
+        maps = self.session(explaining)(inputs)
+        if self.card.output.kind == "logits":
+            return maps
+        maps = maps.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)
+        return np.asarray(np.log(maps / (1 - maps)))
+
+    def view(self, pixels: Bytes) -> Bytes:
+        """The whole of `pixels` (y, x, sRGB) at the size that the network sees."""
+        return resize(pixels, self.card.input.size)
+
+    def predict(self, pixels: Bytes, explaining: bool = False) -> Floats:
+        """The log-odds (y', x') for one photo (y, x, sRGB)."""
+        inputs = self.card.input.normalise(self.view(pixels))[None]
+        return np.asarray(self.logits(inputs, explaining)[0])

@@ -1,0 +1,130 @@
+"""One file of int8 weights, run in several precisions.
+
+A stored weight `w` is the int8 initializer `w`, its per-row scales `w.scale`, and a
+DequantizeLinear node. That is plain ONNX, so other runtimes open the file as it is.
+"""
+
+from typing import Any, Literal
+
+import numpy as np
+import onnx
+from numpy.typing import NDArray
+from onnx import helper, numpy_helper
+
+Precision = Literal["fp32", "fp16", "int8"]
+LEAST_QUANTISED = 65_536
+"""Smaller weights stay in fp32: they add little to the file and much to the error."""
+RUNTIME_DOMAIN = "com.microsoft"
+
+
+def _per_row(scale: NDArray[Any], weight: NDArray[Any]) -> NDArray[Any]:
+    return scale.reshape(-1, *[1] * (weight.ndim - 1))
+
+
+def quantise_weights(model: onnx.ModelProto) -> None:
+    """Store each large weight as int8, in place and under its own name."""
+    graph = model.graph
+    for tensor in list(graph.initializer):
+        name, weight = tensor.name, numpy_helper.to_array(tensor)
+        if not name.endswith(".weight") or weight.ndim < 2 or weight.size < LEAST_QUANTISED:
+            continue
+        scale = np.abs(weight).reshape(len(weight), -1).max(1).clip(min=1e-12) / np.float32(127)
+        levels = np.rint(weight / _per_row(scale, weight)).astype(np.int8)
+        tensor.CopyFrom(numpy_helper.from_array(levels, name))
+        graph.initializer.append(numpy_helper.from_array(scale, f"{name}.scale"))
+        for node in graph.node:
+            node.input[:] = [f"{name}.float" if used == name else used for used in node.input]
+        inputs = [name, f"{name}.scale"]
+        graph.node.insert(
+            0, helper.make_node("DequantizeLinear", inputs, [f"{name}.float"], axis=0)
+        )
+
+
+def _stored(graph: onnx.GraphProto) -> dict[str, str]:
+    """The output of each DequantizeLinear that `quantise_weights` made, to its weight's name."""
+    return {
+        node.output[0]: node.input[0]
+        for node in graph.node
+        if node.op_type == "DequantizeLinear" and node.input[1:] == [f"{node.input[0]}.scale"]
+    }
+
+
+def float_weights(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
+    """Every initializer by name, dequantised."""
+    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
+    for name in _stored(model.graph).values():
+        weights[name] = weights[name] * _per_row(weights.pop(f"{name}.scale"), weights[name])
+    return weights
+
+
+def _use_int8_products(model: onnx.ModelProto) -> None:
+    """Linear layers multiply in int8, with activation ranges taken from each call's input."""
+    graph, stored = model.graph, _stored(model.graph)
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    transposed = {
+        node.output[0]: stored[node.input[0]]
+        for node in graph.node
+        if node.op_type == "Transpose" and node.input[0] in stored
+    }
+    for node in graph.node:
+        if node.op_type == "MatMul" and (name := transposed.get(node.input[1])):
+            columns = f"{node.output[0]}.columns"
+            levels = numpy_helper.to_array(tensors[name]).T
+            graph.initializer.append(numpy_helper.from_array(levels, columns))
+            node.op_type, node.domain = "DynamicQuantizeMatMul", RUNTIME_DOMAIN
+            node.input[1:] = [columns, f"{name}.scale"]
+    if transposed:
+        model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
+
+
+def _keep(values: Any, wanted: set[str]) -> None:
+    for index in reversed(range(len(values))):
+        if values[index].name not in wanted:
+            del values[index]
+
+
+def _inputs(node: onnx.NodeProto) -> set[str]:
+    """What `node` reads, also from inside its branches and loops."""
+    inner = (step for attribute in node.attribute for step in attribute.g.node)
+    return set(node.input).union(*map(_inputs, inner))
+
+
+def prune(graph: onnx.GraphProto, output: str) -> None:
+    """Keep only what `output` needs."""
+    needed = {output}
+    for index in reversed(range(len(graph.node))):
+        if needed.isdisjoint(graph.node[index].output):
+            del graph.node[index]
+        else:
+            needed |= _inputs(graph.node[index])
+    _keep(graph.output, {output})
+    for values in (graph.initializer, graph.input, graph.value_info):
+        _keep(values, needed)
+
+
+def _dequantise(graph: onnx.GraphProto) -> None:
+    stored = _stored(graph)
+    tensors = {tensor.name: tensor for tensor in graph.initializer}
+    for output, name in stored.items():
+        levels, scale = (numpy_helper.to_array(tensors[key]) for key in (name, f"{name}.scale"))
+        tensors[name].CopyFrom(numpy_helper.from_array(levels * _per_row(scale, levels), output))
+    for index in reversed(range(len(graph.node))):
+        if graph.node[index].output[0] in stored:
+            del graph.node[index]
+
+
+def derive(stored: bytes, output: str, precision: Precision) -> tuple[bytes, Precision]:
+    """The graph to run, and the precision it got: a file with no int8 weights stays fp32."""
+    model = onnx.load_from_string(stored)
+    if precision == "int8":
+        _use_int8_products(model)
+        if not any(node.op_type == "DynamicQuantizeMatMul" for node in model.graph.node):
+            precision = "fp32"
+    prune(model.graph, output)
+    _dequantise(model.graph)
+    prune(model.graph, output)
+    if precision == "fp16":
+        from onnxruntime.transformers.float16 import convert_float_to_float16
+
+        model = convert_float_to_float16(model, keep_io_types=True)
+    return model.SerializeToString(), precision
