@@ -1,0 +1,1 @@
+"""Networks, losses, data, training, evaluation and ONNX export. The only package with torch."""

@@ -1,0 +1,78 @@
+"""Pretrained timm classifiers as feature pyramids."""
+
+from typing import Any
+
+import timm
+import torch
+from huggingface_hub.errors import HfHubHTTPError, LocalEntryNotFoundError
+from torch import Tensor, nn
+
+from whymask.errors import DataError
+
+
+def create(name: str, pretrained: bool, **options: Any) -> Any:
+    """A timm model, never with random weights where pretrained ones were asked for."""
+    try:
+        return timm.create_model(name, pretrained=pretrained, **options)
+    except (HfHubHTTPError, LocalEntryNotFoundError) as error:
+        raise DataError(f"The pretrained weights of {name} did not download: {error}") from error
+    except RuntimeError as error:
+        raise DataError(f"timm cannot build the backbone {name}: {error}") from error
+
+
+class ConvPyramid(nn.Module):
+    """A hierarchical classifier's feature maps, finest first, down to its fifth at most."""
+
+    def __init__(self, name: str, pretrained: bool, **options: Any) -> None:
+        super().__init__()
+        self.trunk = create(name, pretrained, features_only=True, **options)
+        self.channels: list[int] = self.trunk.feature_info.channels()[:5]
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        maps = self.trunk(image)[:5]
+        channels_last = getattr(self.trunk, "output_fmt", None) == "NHWC"
+        return [stage.permute(0, 3, 1, 2) if channels_last else stage for stage in maps]
+
+
+class TransformerPyramid(nn.Module):
+    """Five feature maps, finest first, from a plain vision transformer.
+
+    A transformer has one coarse scale. Two strided convolutions supply the fine stages, and the
+    middle one unfolds each token into 2x2 cells, since tokens know where edges cross their patch.
+    """
+
+    def __init__(self, name: str, size: int, pretrained: bool) -> None:
+        super().__init__()
+        self.trunk = create(name, pretrained, img_size=size, dynamic_img_size=True, num_classes=0)
+        depth, width = len(self.trunk.blocks), self.trunk.embed_dim
+        self.taps = [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
+        self.channels = [16, 32, 48, width, width]
+        self.half_scale = nn.Conv2d(3, 16, 4, stride=2, padding=1)
+        self.quarter_scale = nn.Conv2d(16, 32, 4, stride=2, padding=1)
+        self.unfold = nn.Linear(4 * width, 4 * 48)
+
+    def forward(self, image: Tensor) -> list[Tensor]:
+        taps = self.trunk.forward_intermediates(
+            image, indices=self.taps, norm=True, output_fmt="NLC", intermediates_only=True
+        )
+        half = self.half_scale(image).relu()
+        quarter = self.quarter_scale(half).relu()
+        grid = self.trunk.patch_embed.dynamic_feat_size(image.shape[2:])
+        cells, deep, top = (
+            tokens.transpose(1, 2).unflatten(2, grid)
+            for tokens in (self.unfold(torch.cat(taps, 2)), taps[2], taps[3])
+        )
+        return [half, quarter, nn.functional.pixel_shuffle(cells, 2), deep, top]
+
+
+def pyramid(name: str, size: int, pretrained: bool) -> ConvPyramid | TransformerPyramid:
+    """The pyramid that suits the timm model `name`."""
+    if timm.models.is_model_in_modules(name, ["vision_transformer"]):
+        return TransformerPyramid(name, size, pretrained)
+    return ConvPyramid(name, pretrained)
+
+
+def last_stages(channels: list[int], count: int) -> list[int]:
+    if count > len(channels):
+        raise DataError(f"The network uses {count} stages, but its backbone has {len(channels)}.")
+    return channels[-count:]
