@@ -1,0 +1,93 @@
+"""What a job's files hold. docs/formats.md describes them; a change needs a new `FORMAT`."""
+
+import io
+import json
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import BaseModel
+
+from whymask.fse.explanation import Explanation, Statistics
+from whymask.fse.passes import Draws
+from whymask.geometry import Size
+from whymask.options import ExplanationOptions
+from worker.errors import JobFormatError
+
+FORMAT = 1
+REQUEST, BASELINE, ENDING = "request.json", "baseline.npz", "ending.json"
+ROUND, SHARD, ATTEMPT = "round-", "shard-", "attempt-"
+
+
+class Request(BaseModel):
+    format_version: int = FORMAT
+    id: str
+    owner: str
+    """A keyed hash of the caller's API key."""
+    created: float
+    options: ExplanationOptions
+    model_sha256: str
+    input_size: Size
+    size: Size
+    photo: str
+    """The name of the photo's file, which holds a hash of the photo."""
+
+    @classmethod
+    def parse(cls, content: bytes) -> "Request":
+        fields = json.loads(content)
+        if (found := fields.get("format_version")) != FORMAT:
+            raise JobFormatError(
+                f"The job has format_version {found}; this release reads {FORMAT}."
+            )
+        return cls.model_validate(fields)
+
+
+class Round(BaseModel):
+    windows: list[int]
+    firsts: list[int]
+    samples: int
+    passes_a_shard: int
+
+    def shards(self, number: int) -> dict[str, Draws]:
+        """By file name, if this is round `number`."""
+        draws = Draws(np.array(self.windows), np.array(self.firsts), self.samples)
+        parts = draws.split(self.passes_a_shard)
+        return {f"{SHARD}{number:03}-{index:04}.npz": part for index, part in enumerate(parts)}
+
+
+def round_file(number: int) -> str:
+    return f"{ROUND}{number:03}.json"
+
+
+class Result(BaseModel):
+    passes: int = 0
+    fidelity: float | None = None
+    statistics: Statistics | None = None
+
+    @classmethod
+    def of(cls, explanation: Explanation | None) -> "Result":
+        if not explanation or not explanation.shards:
+            return cls()
+        return cls(
+            passes=explanation.passes,
+            fidelity=explanation.fidelity,
+            statistics=explanation.statistics,
+        )
+
+
+class Ending(BaseModel):
+    state: Literal["succeeded", "failed", "canceled"]
+    error: str | None = None
+    result: Result | None = None
+    """Of a job that succeeded. For others it is worked out from the shards that exist."""
+
+
+def pack(arrays: Mapping[str, Any]) -> bytes:
+    file = io.BytesIO()
+    np.savez(file, allow_pickle=False, **arrays)
+    return file.getvalue()
+
+
+def unpack(content: bytes) -> dict[str, Any]:
+    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
+        return dict(arrays)
