@@ -1,0 +1,1 @@
+"""The HTTP service, its web page and the `whymask` command."""

@@ -1,0 +1,69 @@
+"""What the routes work with, built once from the settings."""
+
+import secrets
+import threading
+from typing import Annotated
+
+import numpy as np
+from fastapi import Depends, HTTPException, Request
+from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
+
+from service.admission import Admission
+from service.monitoring import Metrics
+from whymask.catalog import Catalog
+from whymask.settings import Settings
+from worker.jobs import Jobs
+from worker.queues import Queues, connect
+from worker.workers import Worker
+
+REDIS_TIMEOUT_S = 1.0
+
+
+class Backend:
+    def __init__(self, settings: Settings) -> None:
+        self.settings, self.catalog = settings, Catalog(settings)
+        # The first request should not be the one that waits, or that finds the model broken.
+        self.catalog.model().predict(np.zeros((1, 1, 3), np.uint8))
+        self.jobs, self.admission = Jobs(settings), Admission(settings)
+        self.worker: Worker | None = None
+        if settings.redis_url:
+            redis = connect(settings.redis_url.get_secret_value(), REDIS_TIMEOUT_S)
+        else:
+            from fakeredis import FakeRedis, FakeServer
+
+            redis = FakeRedis(server=FakeServer())
+            self.worker = Worker(self.jobs, redis)
+        self.queues = Queues(redis)
+        self.metrics = Metrics(self.catalog, self.jobs, self.queues)
+        self.draining = threading.Event()
+
+
+async def _backend(request: Request) -> Backend:
+    backend: Backend = request.app.state.backend
+    return backend
+
+
+Parts = Annotated[Backend, Depends(_backend)]
+_bearer = HTTPBearer(auto_error=False, description="Needed where WHYMASK_API_KEYS is set.")
+
+
+async def api_key(
+    parts: Parts, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_bearer)]
+) -> str:
+    """The caller's key, or an empty one where the server needs none."""
+    if not parts.settings.api_keys:
+        return ""
+    key = given.credentials if given else ""
+    known = (known.get_secret_value().encode() for known in parts.settings.api_keys)
+    if not any(secrets.compare_digest(key.encode(), other) for other in known):
+        detail = "This server needs a valid API key, as `Authorization: Bearer KEY`."
+        raise HTTPException(401, detail, {"WWW-Authenticate": "Bearer"})
+    return key
+
+
+Key = Annotated[str, Depends(api_key)]
+
+
+async def no_options(request: Request) -> None:
+    if names := list(request.query_params):
+        raise HTTPException(422, f"{names[0]}: no such option.")

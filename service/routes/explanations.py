@@ -1,0 +1,185 @@
+"""The explanation routes."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Callable
+from functools import partial
+from typing import Annotated
+
+from fastapi import APIRouter, Depends, Header, Path, Query, Request, Response
+from fastapi.sse import EventSourceResponse
+from pydantic import BaseModel, ConfigDict
+from redis import RedisError
+
+from service.backend import Backend, Key, Parts, no_options
+from service.problems import documented
+from service.transfers import FILE_SCHEMA, OPENAPI_BODY, Admitted
+from whymask.fse import pictures, targets
+from whymask.fse.explanation import Explanation
+from whymask.images import Photo
+from whymask.masks import working_memory
+from whymask.options import ExplanationOptions, Target
+from worker import records
+from worker.errors import JobConflictError, StoreError, UnknownJobError
+from worker.jobs import Submission, is_id
+from worker.progress import Progress, progress_of
+from worker.queues import PLAN
+
+log = logging.getLogger(__name__)
+router = APIRouter(prefix="/explanations", tags=["Explanations"], responses=documented(404, 409))
+EVENT_INTERVAL_S = 0.25
+
+
+class Job(Progress):
+    links: dict[str, str]
+
+
+class Reading(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+    target: Target | None = None
+    """Read the stored passes for another target: all, object, point:X,Y or box:X0,Y0,X1,Y1."""
+
+
+async def _owned(
+    job: Annotated[str, Path(alias="id")], parts: Parts, key: Key
+) -> AsyncIterator[records.Request]:
+    if not is_id(job):
+        raise UnknownJobError
+    with parts.admission.job_requests.take():
+        yield await parts.admission.with_store(lambda: parts.jobs.owned(job, key))
+
+
+Owned = Annotated[records.Request, Depends(_owned)]
+
+
+async def _job(parts: Backend, request: records.Request) -> Job:
+    progress = await parts.admission.with_store(lambda: progress_of(parts.jobs, request))
+    own = f"/v1/explanations/{request.id}"
+    links: dict[str, str] = {name: f"{own}/{name}.png" for name in pictures.DESCRIPTIONS}
+    links |= {"arrays": f"{own}/arrays.npz", "events": f"{own}/events", "cancel": f"{own}/cancel"}
+    return Job(**dict(progress), links={"self": own, **links})
+
+
+@router.post(
+    "",
+    summary="Ask why",
+    status_code=202,
+    responses=documented(400, 408, 413, 415, 429, 507),
+    openapi_extra=OPENAPI_BODY,
+)
+async def create_explanation(
+    request: Request,
+    response: Response,
+    options: Annotated[ExplanationOptions, Query()],
+    parts: Parts,
+    key: Key,
+    transfer: Admitted,
+    idempotency_key: Annotated[str | None, Header(max_length=255)] = None,
+) -> Job:
+    """Starts a job. Sent again with the same `Idempotency-Key`, it returns the same job.
+
+    `curl -F file=@photo.jpg 'localhost:8000/v1/explanations?effort=preview'`
+    """
+    data = await transfer.upload()
+    photo = await parts.admission.at_once(lambda: Photo(data, parts.settings.max_pixels))
+
+    def prepare() -> Submission:
+        with photo:
+            model = parts.catalog.model(options.model)
+            targets.region(options.target, photo.size)
+            if options.target == "object":
+                targets.weights(options.target, model.predict(photo.reduced), photo.size)
+            return Submission(photo.reduced, photo.size, model.card, options)
+
+    def submit() -> records.Request:
+        stored = parts.jobs.submit(submission, key, idempotency_key)
+        try:
+            if stored.id not in parts.queues.active_jobs():
+                parts.queues.enqueue(stored, [PLAN])
+        except RedisError as error:
+            log.warning("A worker will queue the job once Redis is back: %s", error)
+        return stored
+
+    submission = await parts.admission.compute(request, working_memory(photo), prepare)
+    job = await _job(parts, await parts.admission.with_store(submit))
+    response.headers["Location"] = job.links["self"]
+    return job
+
+
+@router.get("/{id}", summary="See how a job stands", dependencies=[Depends(no_options)])
+async def read_explanation(stored: Owned, parts: Parts) -> Job:
+    return await _job(parts, stored)
+
+
+@router.get(
+    "/{id}/events",
+    summary="Follow a job",
+    response_class=EventSourceResponse,
+    dependencies=[Depends(no_options)],
+)
+async def follow_explanation(stored: Owned, parts: Parts) -> AsyncIterator[Job]:
+    """The job as server-sent events, each time it advances, until it ends."""
+    sent = None
+    while not parts.draining.is_set():
+        try:
+            job = await _job(parts, stored)
+        except (UnknownJobError, StoreError):
+            return
+        if sent != (sent := (job.state, job.passes)):
+            yield job
+        if job.ended:
+            return
+        await asyncio.sleep(EVENT_INTERVAL_S)
+
+
+@router.post("/{id}/cancel", summary="Stop a job", dependencies=[Depends(no_options)])
+async def cancel_explanation(stored: Owned, parts: Parts) -> Job:
+    """The job keeps the passes that it has. One that has already ended stays as it is."""
+    ending = records.Ending(state="canceled")
+    await parts.admission.with_store(lambda: parts.jobs.end(stored.id, ending))
+    return await _job(parts, stored)
+
+
+@router.delete("/{id}", summary="Delete a job", status_code=204, dependencies=[Depends(no_options)])
+async def delete_explanation(stored: Owned, parts: Parts) -> None:
+    """Stops the job, and deletes it with its photo and results."""
+    await parts.admission.with_store(lambda: parts.jobs.delete(stored.id))
+
+
+def _file_route(
+    name: str, summary: str, media_type: str, write: Callable[[Explanation], bytes]
+) -> None:
+    async def read_file(
+        stored: Owned, reading: Annotated[Reading, Query()], parts: Parts
+    ) -> Response:
+        """The best so far. The headers `Whymask-Fidelity` and `Whymask-Passes` say how good."""
+
+        def work() -> Response:
+            explanation = parts.jobs.explanation(stored, parts.jobs.files(stored.id))
+            if not explanation:
+                raise JobConflictError("The job has not started, so it has no results yet.")
+            explanation = explanation.at(reading.target or stored.options.target)
+            headers = {
+                "Whymask-Fidelity": f"{explanation.fidelity:.4f}",
+                "Whymask-Passes": str(explanation.passes),
+                "Cache-Control": "no-store",
+            }
+            return Response(write(explanation), media_type=media_type, headers=headers)
+
+        return await parts.admission.with_store(work)
+
+    router.get(
+        f"/{{id}}/{name}",
+        summary=summary,
+        name=f"read_{name.partition('.')[0]}",
+        response_class=Response,
+        responses={200: {"content": {media_type: {"schema": FILE_SCHEMA}}}},
+    )(read_file)
+
+
+for _name, _summary in pictures.DESCRIPTIONS.items():
+    _file_route(f"{_name}.png", _summary, "image/png", partial(Explanation.png, name=_name))
+_file_route(
+    "arrays.npz", "The maps as NumPy arrays", "application/octet-stream", Explanation.arrays
+)

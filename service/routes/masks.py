@@ -1,0 +1,44 @@
+"""POST /v1/masks."""
+
+from typing import Annotated
+
+from fastapi import APIRouter, Query, Request, Response
+
+from service.backend import Parts
+from service.problems import documented
+from service.transfers import FILE_SCHEMA, OPENAPI_BODY, Admitted
+from whymask.images import Photo
+from whymask.masks import Summary, Timings, find_mask, working_memory
+from whymask.options import MaskOptions
+
+router = APIRouter(tags=["Masks"])
+PICTURES = {f"image/{kind}": {"schema": FILE_SCHEMA} for kind in ("png", "webp", "jpeg")}
+
+
+@router.post(
+    "/masks",
+    summary="Find the main object",
+    response_model=Summary,
+    responses={200: {"content": PICTURES}, **documented(400, 408, 413, 415)},
+    openapi_extra=OPENAPI_BODY,
+)
+async def create_mask(
+    request: Request, options: Annotated[MaskOptions, Query()], parts: Parts, transfer: Admitted
+) -> Response:
+    """Returns a mask, a cut-out, an overlay or the object's box.
+
+    `curl -F file=@photo.jpg 'localhost:8000/v1/masks?output=cutout' -o cutout.png`
+    """
+    data = await transfer.upload()
+    photo = await parts.admission.at_once(lambda: Photo(data, parts.settings.max_pixels))
+
+    def work() -> tuple[bytes, Timings]:
+        with photo:
+            mask = find_mask(photo, parts.catalog.model(options.model), options)
+            return mask.encode(), mask.timings
+
+    body, timings = await parts.admission.compute(request, working_memory(photo, options), work)
+    parts.metrics.observe_stages(timings)
+    timing = ", ".join(f"{stage};dur={seconds * 1000:.1f}" for stage, seconds in timings.items())
+    media_type = "application/json" if options.output == "json" else f"image/{options.format}"
+    return transfer.download(body, media_type, {"Server-Timing": timing})
