@@ -2,28 +2,17 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
-from cyclopts import App, Parameter, validators
-
-from whymask import __version__, terminal
+from whymask import terminal
+from whymask.arguments import Commands, add_options, count
 from whymask.errors import DataError, ModelError
-from whymask.options import Options, Refine
+from whymask.options import MaskOptions, Options, Refine
 
 log = logging.getLogger(__name__)
-app = App(
-    name="whymask-model",
-    help="Train, export, score and import models.",
-    version=__version__,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-)
-Out = Annotated[Path, Parameter(name=["--out", "-o"])]
-Count = Annotated[int, Parameter(validator=validators.Number(gte=1))]
 LOG_INTERVAL_STEPS = 50
 
 
-@app.command
 def recipes() -> None:
     """List the bundled recipes, with their parameters in millions.
 
@@ -41,36 +30,22 @@ def recipes() -> None:
         print(f"{name:<20} {millions:6.2f}M  {recipe.description}")
 
 
-@app.command
 def train(
     recipe: str,
     data: Path,
-    /,
-    *,
-    out: Out,
-    exclude: tuple[Path, ...] = (),
-    backbone: str | None = None,
-    width: float | None = None,
-    size: Count | None = None,
-    steps: Count | None = None,
-    batch: Count | None = None,
-    start_from: str | None = None,
+    out: Path,
+    exclude: list[Path],
+    steps: int | None,
+    batch: int | None,
+    backbone: str | None,
+    width: float | None,
+    **changes: Any,
 ) -> None:
-    """Train a network. The same command resumes a run that was stopped.
+    """Train a network.
+
+    The same command resumes a run that was stopped.
 
     Example: whymask-model train finetune my-photos -o runs/mine
-
-    Args:
-        recipe: A name from `whymask-model recipes`, or a TOML file.
-        data: A folder with the photos in one subfolder and their masks in another.
-        out: The run's folder, which holds its checkpoint.
-        exclude: A folder of test photos, whose copies must stay out of training.
-        backbone: A timm model, in place of the recipe's.
-        width: Scale the channels after the backbone.
-        size: The side of the input.
-        steps: The budget, over all phases.
-        batch: Images a step, over all processes.
-        start_from: The name of a model whose weights to start from.
     """
     from model_export import hardware, recipes, splits
     from model_export.checkpoints import RunState
@@ -79,7 +54,7 @@ def train(
     from whymask.datasets import check_pairs, find_pairs, image_files
 
     network = {"backbone": backbone, "width": width}
-    chosen = recipes.load(recipe, network=network, size=size, start_from=start_from)
+    chosen = recipes.load(recipe, network=network, **changes)
     pairs = find_pairs(data)
     check_pairs(pairs, usable_cpus())
     excluded = [path for folder in exclude for path in image_files(folder)]
@@ -104,34 +79,16 @@ def train(
 def _destination(name: str | None, out: Path | None, replace: bool) -> Path:
     from whymask.settings import Settings
 
-    if (name is None) == (out is None):
-        raise ModelError("Give either --name, for a model in WHYMASK_MODELS, or --out FOLDER.")
     folder = out or Settings().models / str(Options(model=name).model)
     if not replace and any(folder.glob("*")):
         raise ModelError(f"{folder} is not empty. Choose another name, or pass --replace.")
     return folder
 
 
-@app.command
-def export(
-    run: Path,
-    /,
-    *,
-    name: str | None = None,
-    out: Out | None = None,
-    terms: str = "",
-    replace: bool = False,
-) -> None:
+def export(run: Path, name: str | None, out: Path | None, terms: str, replace: bool) -> None:
     """Write a run as a model folder. Fails unless ONNX matches PyTorch.
 
     Example: whymask-model export runs/mine --name mine
-
-    Args:
-        run: The folder that `train` wrote.
-        name: The model's name in WHYMASK_MODELS.
-        out: A folder to write instead, which gives the model its name.
-        terms: For the card: what the training data allows.
-        replace: Overwrite a model of that name.
     """
     from model_export import exporting
 
@@ -140,71 +97,30 @@ def export(
     print(folder)
 
 
-@app.command(name="import")
-def import_(
-    file: Path,
-    /,
-    *,
-    name: str,
-    preset: Literal["u2net", "isnet", "birefnet"] | None = None,
-    size: tuple[int, int] | None = None,
-    channels: Literal["rgb", "bgr"] | None = None,
-    scale: float | None = None,
-    mean: tuple[float, float, float] | None = None,
-    std: tuple[float, float, float] | None = None,
-    output: str | None = None,
-    kind: Literal["logits", "probabilities"] | None = None,
-    replace: bool = False,
-) -> None:
+def import_(file: Path, name: str, replace: bool, **settings: Any) -> None:
     """Make a model in WHYMASK_MODELS from another project's ONNX file.
 
     Example: whymask-model import u2net.onnx --preset u2net --name u2net
-
-    Args:
-        file: An ONNX file with one float input (batch, 3, height, width).
-        name: The model's name.
-        preset: The input settings of a known family. Other flags override it.
-        size: Width and height, where the graph leaves them open.
-        channels: The order of the input's channels; rgb unless set.
-        scale: input = (pixel * scale - mean) / std; 1/255 unless set.
-        mean: One value for each channel.
-        std: One value for each channel.
-        output: The name of the output to read; the first unless set.
-        kind: What that output holds, where the graph does not show it.
-        replace: Overwrite a model of that name.
     """
     from model_export.importing import import_model
 
     folder = _destination(name, None, replace)
-    feed = {"size": size, "channels": channels, "scale": scale, "mean": mean, "std": std}
-    import_model(file, folder, preset, output, kind, **feed)
+    import_model(file, folder, **settings)
     print(folder)
 
 
-@app.command
 def evaluate(
     sources: list[str],
-    /,
-    *,
     data: Path,
-    out: Out | None = None,
+    out: Path | None,
+    every: int,
+    stretch: bool,
+    record: bool,
     refine: Refine = "edges",
-    every: Count = 1,
-    stretch: bool = False,
-    record: bool = False,
 ) -> None:
     """Score models as they are served, or folders of maps.
 
     Example: whymask-model evaluate whymask-small mine --data DUTS-TE -o scores
-
-    Args:
-        sources: Names of models, model folders, or folders of maps named after the photos.
-        data: A folder with the photos in one subfolder and their masks in another.
-        out: A folder for scores.json and the PR, F and trimap plots.
-        refine: As for `whymask mask`.
-        every: Score every nth photo only.
-        stretch: Spread each map over 0 to 255 first, as some papers do.
-        record: Write the scores into each model's card.
     """
     import rich
 
@@ -239,5 +155,56 @@ def evaluate(
         reports.write(results, out)
 
 
+def commands() -> Commands:
+    program = Commands("whymask-model", "Train, export, score and import models.")
+    data = "A folder with the photos in one subfolder and their masks in another."
+    replace = "Overwrite a model of that name."
+
+    program.add(recipes)
+
+    add = program.add(train).add_argument
+    add("recipe", help="A name from `whymask-model recipes`, or a TOML file.")
+    add("data", type=Path, help=data)
+    add("-o", "--out", required=True, type=Path, help="The run's folder, for its checkpoint.")
+    add("--exclude", action="append", default=[], type=Path, help="Leave out copies of its photos.")
+    add("--backbone", help="A timm model, in place of the recipe's.")
+    add("--width", type=float, help="Scale the channels after the backbone.")
+    add("--size", type=count, help="The side of the input.")
+    add("--steps", type=count, help="The budget, over all phases.")
+    add("--batch", type=count, help="Images a step, over all processes.")
+    add("--start-from", metavar="MODEL", help="The name of a model whose weights to start from.")
+
+    add = (parser := program.add(export)).add_argument
+    add("run", type=Path, help="The folder that `train` wrote.")
+    where = parser.add_mutually_exclusive_group(required=True).add_argument
+    where("--name", help="The model's name in WHYMASK_MODELS.")
+    where("-o", "--out", type=Path, help="Any other folder, which gives the model its name.")
+    add("--terms", default="", help="For the card: what the training data allows.")
+    add("--replace", action="store_true", help=replace)
+
+    add = program.add(import_).add_argument
+    add("file", type=Path, help="An ONNX file with one float input (batch, 3, height, width).")
+    add("--name", required=True, help="The model's name.")
+    add("--preset", choices=("u2net", "isnet", "birefnet"), help="Other flags override it.")
+    add("--size", nargs=2, type=count, metavar=("W", "H"), help="Where the graph leaves it open.")
+    add("--channels", choices=("rgb", "bgr"), help="The input's order. Default: rgb.")
+    add("--scale", type=float, help="input = (pixel * scale - mean) / std. Default: 1/255.")
+    add("--mean", nargs=3, type=float, help="One value for each channel.")
+    add("--std", nargs=3, type=float, help="One value for each channel.")
+    add("--output", help="The name of the output to read. Default: the first.")
+    add("--kind", choices=("logits", "probabilities"), help="Where the graph does not show it.")
+    add("--replace", action="store_true", help=replace)
+
+    add = (parser := program.add(evaluate)).add_argument
+    add("sources", nargs="+", help="Model names, model folders, or folders of maps.")
+    add("--data", required=True, type=Path, help=data)
+    add("-o", "--out", type=Path, help="A folder for scores.json and the PR, F and trimap plots.")
+    add("--every", default=1, type=count, metavar="N", help="Score every Nth photo only.")
+    add("--stretch", action="store_true", help="Spread each map over 0 to 255, as some papers do.")
+    add("--record", action="store_true", help="Write the scores into each model's card.")
+    add_options(parser, MaskOptions, "refine")
+    return program
+
+
 def main() -> None:
-    terminal.run(app)
+    terminal.run(commands())

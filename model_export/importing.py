@@ -75,7 +75,7 @@ def import_model(
     prune(graph, output)
 
     size = _fixed_size(graph)
-    if size and given.get("size") not in (None, size):
+    if size and tuple(given.get("size") or size) != size:
         raise ModelError(f"The graph fixes its input at {size[0]}x{size[1]}. Leave out --size.")
     fields = PRESETS.get(preset or "", {}) | ({"size": size} if size else {})
     try:

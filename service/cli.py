@@ -1,31 +1,17 @@
 """The `whymask` command. Heavy imports wait inside the commands, so that help is quick."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from cyclopts import App, Parameter, validators
-
-from whymask import __version__, terminal
-from whymask.options import Effort, ExplanationOptions, MaskOptions
-
-app = App(
-    name="whymask",
-    help="Find the main object in an image, and show why.",
-    version=__version__,
-    help_format="plaintext",
-    default_parameter=Parameter(negative=()),
-)
-Stream = Annotated[str, Parameter(allow_leading_hyphen=True)]
-Out = Annotated[Path, Parameter(name=["--out", "-o"])]
+from whymask import terminal
+from whymask.arguments import Commands, add_options
+from whymask.options import ExplanationOptions, MaskOptions
 
 
-@app.command
-def serve(
-    *,
-    host: str = "127.0.0.1",
-    port: Annotated[int, Parameter(validator=validators.Number(gte=0, lte=65535))] = 8000,
-) -> None:
-    """Serve the API and the web page. With no WHYMASK_REDIS_URL, run explanations too.
+def serve(host: str, port: int) -> None:
+    """Serve the API and the web page.
+
+    With no WHYMASK_REDIS_URL, it runs the explanations too.
 
     Example: whymask serve --port 8080
     """
@@ -34,7 +20,6 @@ def serve(
     processes.serve(host, port)
 
 
-@app.command
 def worker() -> None:
     """Run explanations from the queue.
 
@@ -45,74 +30,74 @@ def worker() -> None:
     processes.work()
 
 
-@app.command
-def mask(
-    images: list[Path],
-    /,
-    *,
-    out: Annotated[Stream, Parameter(name=["--out", "-o"])],
-    options: Annotated[MaskOptions | None, Parameter(name="*")] = None,
-) -> None:
+def mask(images: list[Path], out: str, **options: Any) -> None:
     """Make masks or cut-outs, with no server.
 
     Example: whymask mask photos -o cutouts --output cutout
-
-    Args:
-        images: Files, folders, or - for standard input.
-        out: A file for one image, a folder for any number, or - for standard output.
     """
     from service import batches
 
-    failures = batches.mask_all(images, out, options or MaskOptions())
-    terminal.fail_with(failures)
+    terminal.fail_with(batches.mask_all(images, out, MaskOptions(**options)))
 
 
-@app.command
-def explain(
-    image: Path,
-    /,
-    *,
-    out: Out,
-    options: Annotated[ExplanationOptions | None, Parameter(name="*")] = None,
-) -> None:
+def explain(image: Path, out: Path, **options: Any) -> None:
     """Show what in a photo decides its mask, with no server.
 
     Example: whymask explain photo.jpg -o why --effort preview
-
-    Args:
-        image: A file, or - for standard input.
-        out: A folder for the pictures and arrays.npz.
     """
     from service import batches
 
-    batches.explain_one(image, out, options or ExplanationOptions())
+    batches.explain_one(image, out, ExplanationOptions(**options))
 
 
-@app.command
-def compare(
-    folder: Path,
-    /,
-    *,
-    model: list[str],
-    out: Out,
-    truth: Path | None = None,
-    effort: Effort = "preview",
-) -> None:
-    """Put several models' masks and evidence side by side in one report. It resumes.
+def compare(folder: Path, models: list[str], truth: Path | None, out: Path, **options: Any) -> None:
+    """Put several models' masks and evidence side by side in one report.
+
+    The same command resumes a run that was stopped.
 
     Example: whymask compare photos --model whymask-small --model u2net -o report
-
-    Args:
-        folder: The photos.
-        model: A model's name. Give it once for each model.
-        out: A folder for report.html.
-        truth: A folder of true masks, named after the photos.
-        effort: As for `whymask explain`.
     """
     from service import comparison
 
-    terminal.fail_with(comparison.compare(folder, model, truth, out, effort))
+    terminal.fail_with(
+        comparison.compare(folder, models, truth, out, ExplanationOptions(**options))
+    )
+
+
+def commands() -> Commands:
+    program = Commands("whymask", "Find the main object in an image, and show why.")
+
+    add = program.add(serve).add_argument
+    add("--host", default="127.0.0.1", help="Default: %(default)s.")
+    add(
+        "--port",
+        default=8000,
+        type=int,
+        choices=range(2**16),
+        metavar="PORT",
+        help="Default: 8000.",
+    )
+
+    program.add(worker)
+
+    add = (parser := program.add(mask)).add_argument
+    add("images", nargs="+", type=Path, help="Files, folders, or - for standard input.")
+    add("-o", "--out", required=True, help="A folder, a file, or - for standard output.")
+    add_options(parser, MaskOptions)
+
+    add = (parser := program.add(explain)).add_argument
+    add("image", type=Path, help="A file, or - for standard input.")
+    add("-o", "--out", required=True, type=Path, help="A folder for the pictures and arrays.")
+    add_options(parser, ExplanationOptions)
+
+    add = (parser := program.add(compare)).add_argument
+    add("folder", type=Path, help="The photos.")
+    add("--model", dest="models", action="append", required=True, help="Give it for each model.")
+    add("--truth", type=Path, help="A folder of true masks, named after the photos.")
+    add("-o", "--out", required=True, type=Path, help="A folder for report.html.")
+    add_options(parser, ExplanationOptions, "effort", "fill", "seed")
+    return program
 
 
 def main() -> None:
-    terminal.run(app)
+    terminal.run(commands())

@@ -22,7 +22,7 @@ from whymask.images import Photo
 from whymask.masks import find_mask
 from whymask.metrics import TITLES, Scores, measure
 from whymask.models import Model
-from whymask.options import Effort, ExplanationOptions, MaskOptions
+from whymask.options import ExplanationOptions, MaskOptions
 from whymask.settings import Settings
 
 THUMBNAIL_PIXELS = 320 * 240
@@ -49,12 +49,12 @@ def thumbnail(pixels: Bytes) -> str:
     return f"data:image/jpeg;base64,{base64.b64encode(encode(small, 'jpeg')).decode()}"
 
 
-def _explained(photo: Photo, model: Model, effort: Effort, saved: Path) -> Explained:
+def _explained(photo: Photo, model: Model, options: ExplanationOptions, saved: Path) -> Explained:
     key = hashlib.sha256(photo.reduced.tobytes())
-    key.update(f"{photo.size} {model.card.sha256} {model.card.input} {effort}".encode())
+    key.update(f"{photo.size} {model.card.sha256} {model.card.input} {options}".encode())
     path = saved / f"{key.hexdigest()[:32]}.json"
     if not path.exists():
-        found = explain(photo, model, ExplanationOptions(effort=effort))
+        found = explain(photo, model, options)
         overlay = thumbnail(found.picture("overlay"))
         cell = Explained(overlay=overlay, fidelity=found.fidelity, statistics=found.statistics)
         write_whole(path, cell.model_dump_json().encode())
@@ -73,7 +73,7 @@ def _distribution(by_model: dict[str, list[float]]) -> dict[str, object]:
 
 
 def compare(
-    folder: Path, names: Sequence[str], truth: Path | None, out: Path, effort: Effort
+    folder: Path, names: Sequence[str], truth: Path | None, out: Path, options: ExplanationOptions
 ) -> list[str]:
     """Write `out`/report.html. Returns a line for each photo that had to be left out."""
     catalog = Catalog(Settings())
@@ -99,7 +99,7 @@ def compare(
             cells = []
             for name, model in models.items():
                 mask = find_mask(photo, model, MaskOptions()).values
-                explained = _explained(photo, model, effort, saved)
+                explained = _explained(photo, model, options, saved)
                 cells.append((thumbnail(mask), explained))
                 statistics[name].append(explained.statistics)
                 if wanted is not None:
@@ -113,7 +113,7 @@ def compare(
     )
     report = pages.get_template("report.html").render(
         models=list(models),
-        effort=effort,
+        effort=options.effort,
         rows=rows,
         titles=TITLES,
         scores={name: found.summary() for name, found in scores.items() if found.images},

@@ -52,7 +52,9 @@ class Metrics:
             for effort, tasks in self._queues.depths().items():
                 depth.add_metric([effort], tasks)
             yield depth
-            yield GaugeMetricFamily("whymask_workers", "Living workers.", self._queues.workers())
+            yield GaugeMetricFamily(
+                "whymask_workers", "Living workers.", len(self._queues.workers())
+            )
             passes = self._queues.count_passes()
             yield CounterMetricFamily("whymask_passes", "Passes made by all workers.", passes)
 

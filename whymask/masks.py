@@ -7,11 +7,12 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
+from typing import Annotated
 
 import cv2
 import numpy as np
 from PIL import Image
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 from whymask import cutouts, encoding
 from whymask.geometry import Box, Bytes
@@ -20,6 +21,9 @@ from whymask.models import Model
 from whymask.options import MaskOptions
 from whymask.refinement import refine
 
+# Many OpenAPI tools cannot read the schema of a tuple.
+BOX_SCHEMA = {"type": "array", "items": {"type": "integer"}, "minItems": 4, "maxItems": 4}
+
 
 class Summary(BaseModel):
     model_config = ConfigDict(use_attribute_docstrings=True)
@@ -27,7 +31,7 @@ class Summary(BaseModel):
     model: str
     width: int
     height: int
-    box: Box | None
+    box: Annotated[Box, WithJsonSchema(BOX_SCHEMA)] | None
     """[x0, y0, x1, y1] round the object, with x1 and y1 just outside it. Null with no object."""
     area: float
     """The object's share of the image."""

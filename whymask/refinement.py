@@ -33,9 +33,12 @@ def local_colour(pixels: Bytes, weights: Floats) -> Floats:
     """The mean of nearby `pixels` (y, x, RGB) under `weights` (y, x), as a small map."""
     size = fit_within(size_of(pixels), PALETTE_PIXELS)
     # The fourth power keeps out the cells that an edge crosses.
-    weights = np.square(np.square(resize(weights, size)))[..., None] + np.float32(1e-6)
+    weights = np.square(np.square(resize(weights, size)))[..., None] + np.float32(1e-12)
     weighted = np.concatenate([resize(pixels, size) * weights, weights], axis=2)
     blurred = np.asarray(cv2.GaussianBlur(weighted, (0, 0), PALETTE_SIGMA), np.float32)
+    # Far from any weight, the mean over the whole photo takes over.
+    overall = np.array(cv2.mean(weighted), np.float32)
+    blurred += overall * (1e-4 / overall[3])
     return blurred[..., :3] / blurred[..., 3:]
 
 

@@ -80,8 +80,8 @@ class Queues:
     def leave(self, worker: str) -> None:
         self.redis.zrem(WORKERS, worker)
 
-    def workers(self) -> int:
-        return len(self._alive(WORKERS))
+    def workers(self) -> list[str]:
+        return self._alive(WORKERS)
 
     def active_jobs(self) -> set[str]:
         """Those with a task that is queued, or in the hands of a living worker."""

@@ -3,6 +3,7 @@
 import logging
 import os
 import secrets
+import socket
 import sys
 import threading
 from contextlib import suppress
@@ -65,7 +66,7 @@ class Worker:
         self.jobs, self.queues = jobs, Queues(redis)
         # Its own sessions, whose threads inherit its priority.
         self.tasks = Tasks(jobs, self.queues, Catalog(jobs.settings))
-        self.name = secrets.token_hex(8)
+        self.name = f"{socket.gethostname()}:{secrets.token_hex(4)}"
         self._job: str | None = None
         self._busy, self._stopping = threading.Lock(), threading.Event()
 

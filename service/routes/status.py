@@ -13,7 +13,6 @@ from service.backend import Parts, no_options
 from whymask.cards import read_card
 from whymask.catalog import model_folders
 from whymask.errors import ModelError
-from whymask.geometry import Size
 from worker.errors import StoreError
 
 models_router = APIRouter(tags=["Models"])
@@ -24,7 +23,7 @@ class ModelEntry(BaseModel):
     name: str
     default: bool
     description: str
-    input_size: Size
+    input_size: list[int]
     training_data: str
     terms: str
     scores: dict[str, dict[str, float]]
@@ -61,7 +60,7 @@ def list_models(parts: Parts) -> Models:
             listed.unusable[name] = str(error)
             continue
         own = {"name": name, "default": name == parts.settings.default_model}
-        listed.models.append(ModelEntry(**dict(card) | own, input_size=card.input.size))
+        listed.models.append(ModelEntry(**dict(card) | own, input_size=list(card.input.size)))
     listed.models.sort(key=lambda entry: not entry.default)
     return listed
 
@@ -76,7 +75,7 @@ def readiness(parts: Parts) -> Readiness:
     """Always 200: the server listens only once it can make masks, which need nothing else."""
     workers = open_jobs = None
     with suppress(RedisError):
-        workers = parts.queues.workers()
+        workers = len(parts.queues.workers())
     with suppress(StoreError):
         open_jobs = len(parts.jobs.open_jobs())
     return Readiness(

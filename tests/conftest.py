@@ -1,0 +1,62 @@
+import os
+from contextlib import closing
+
+import hypothesis
+import pytest
+
+from tests.support.models import install, onnx_file, redness
+from tests.support.processes import Cluster
+from whymask import api
+from whymask.catalog import Catalog
+from whymask.settings import Settings
+
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
+hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    install(folder / "red", onnx_file(*redness()))
+    install(folder / "bold", onnx_file(*redness(gain=300)))
+    return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _private_settings(models, tmp_path_factory):
+    """No test reads the developer's settings, or touches their store and models."""
+    with pytest.MonkeyPatch.context() as patch:
+        for name in [name for name in os.environ if name.startswith("WHYMASK_")]:
+            patch.delenv(name)
+        patch.setenv("WHYMASK_MODELS", str(models))
+        patch.setenv("WHYMASK_STORE", str(tmp_path_factory.mktemp("store")))
+        patch.setenv("WHYMASK_DEVICE", "cpu")
+        patch.setenv("HF_HUB_OFFLINE", "1")
+        api._catalog.cache_clear()
+        yield
+
+
+@pytest.fixture(scope="session")
+def catalog(_private_settings):
+    return Catalog(Settings(threads=1))
+
+
+@pytest.fixture
+def cluster(tmp_path, models):
+    with closing(Cluster(tmp_path, models)) as started:
+        yield started
+
+
+@pytest.fixture(scope="session")
+def server(tmp_path_factory, models):
+    """`whymask serve` with no Redis, whose default model is `red`."""
+    with closing(Cluster(tmp_path_factory.mktemp("server"), models)) as started:
+        client = started.serve(max_upload_mb=3, max_megapixels=20)
+        client.store = started.store
+        yield client

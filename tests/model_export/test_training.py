@@ -1,0 +1,172 @@
+import itertools
+import json
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+import torch
+
+from model_export import cli, exporting, recipes, splits
+from model_export.checkpoints import Checkpoint, RunState
+from model_export.examples import Examples
+from model_export.hardware import Hardware
+from model_export.optimisers import rate_share
+from model_export.training import Run
+from tests.support.photos import COFFEE, write_dataset
+from tests.support.processes import BIN, free_port
+from whymask.datasets import find_pairs
+from whymask.errors import DataError
+from whymask.geometry import resize
+from whymask.images import Photo
+
+CPU = Hardware(torch.device("cpu"), bf16=False, rank=0, processes=1)
+RECIPE = """
+extends = "default"
+start_from = "tiny"
+size = 32
+network = {backbone = "test_vit", width = 0.5}
+[[phases]]
+steps = 4
+batch = 4
+rate = 3e-3
+backbone_rate = 1e-3
+frozen_blocks = 1
+[[phases]]
+epochs = 2
+batch = 4
+optimiser = "sgd"
+rate = 1e-2
+backbone_rate = 1e-3
+"""
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory):
+    """A data set, a recipe, and the untrained model that the recipe starts from."""
+    home = write_dataset(tmp_path_factory.mktemp("training") / "discs").parent
+    (home / "tiny.toml").write_text(RECIPE)
+    recipe = recipes.load(str(home / "tiny.toml"))
+    torch.manual_seed(0)
+    weights = recipe.network.build(recipe.size, pretrained=False).state_dict()
+    Checkpoint(RunState(recipe=recipe, data="nothing", images=0), weights, {}).save(home)
+    exporting.export(home, home / "models/tiny", terms="For tests.")
+    return home
+
+
+@pytest.fixture(autouse=True)
+def _at_home(home, monkeypatch):
+    monkeypatch.chdir(home)
+    monkeypatch.setenv("WHYMASK_MODELS", str(home / "models"))
+
+
+def command(*arguments):
+    cli.commands()(list(map(str, arguments)))
+
+
+def train(home, folder, steps=None, **changes):
+    training, validation = splits.split(find_pairs(home / "discs"), 1)
+    recipe = recipes.load("tiny.toml", **changes).scheduled(len(training))
+    run = Run(folder, RunState(recipe=recipe, data="discs", images=len(training)), CPU)
+    return list(itertools.islice(run.train(training, validation), steps))
+
+
+def test_train_export_evaluate(home, tmp_path):
+    command("train", "tiny.toml", "discs", "-o", tmp_path, "--steps", 80)
+    command("export", tmp_path, "--name", "discs-model")
+    command(
+        "evaluate",
+        "discs-model",
+        "tiny",
+        "discs/masks",
+        "--data",
+        "discs",
+        "-o",
+        tmp_path,
+        "--record",
+    )
+    scores = json.loads((tmp_path / "scores.json").read_text())
+    assert scores["discs/masks"]["max_f_pooled"] == pytest.approx(1)
+    assert scores["discs-model"]["max_f_pooled"] > 0.9
+    assert scores["discs-model"]["mae"] < 0.1 < scores["tiny"]["mae"]
+    assert {path.name for path in tmp_path.glob("*.png")} == {"pr.png", "f.png", "trimap.png"}
+    card = json.loads((home / "models/discs-model/card.json").read_text())
+    assert card["scores"]["discs"]["mae"] == scores["discs-model"]["mae"]
+    assert card["terms"] == "For tests."
+
+
+def test_a_missing_map_is_an_error_not_a_skipped_photo(home, tmp_path):
+    maps = shutil.copytree(home / "discs/masks", tmp_path / "maps")
+    (maps / "3.png").unlink()
+    with pytest.raises(DataError, match=r"3\.jpg: no map"):
+        command("evaluate", maps, "--data", "discs")
+
+
+@pytest.mark.parametrize("stop", [2, 4, 7])
+def test_a_stopped_run_resumes_as_if_it_had_not_stopped(home, tmp_path, monkeypatch, stop):
+    whole = train(home, tmp_path / "whole")
+    monkeypatch.setattr("model_export.training.CHECKPOINT_INTERVAL_S", 0)
+    assert train(home, tmp_path / "cut", stop) + train(home, tmp_path / "cut") == pytest.approx(
+        whole
+    )
+    with pytest.raises(DataError, match="differs in: seed"):
+        train(home, tmp_path / "cut", seed=5)
+
+
+def test_two_processes_learn_what_one_does(home, tmp_path):
+    train(home, tmp_path / "one")
+    launch = (
+        BIN / "torchrun",
+        "--nproc-per-node=2",
+        "--master-addr=127.0.0.1",
+        f"--master-port={free_port()}",
+    )
+    arguments = (
+        "--no-python",
+        BIN / "whymask-model",
+        "train",
+        "tiny.toml",
+        "discs",
+        "-o",
+        tmp_path / "two",
+    )
+    subprocess.run([*launch, *arguments], check=True, capture_output=True)
+    start, one, two = (
+        Checkpoint.load(folder).weights["heads.0.0.weight"]
+        for folder in (home, tmp_path / "one", tmp_path / "two")
+    )
+    assert (one - two).norm() < 0.2 * (one - start).norm()
+
+
+def test_the_bundled_model_is_the_start_of_fine_tuning(tmp_path, catalog):
+    recipe, model = recipes.load("finetune"), catalog.model("whymask-small")
+    network = Run(tmp_path, RunState(recipe=recipe, data="mine", images=9), CPU).network
+    inputs = recipe.preprocessing(224).normalise(resize(Photo(COFFEE).reduced, (224, 224)))[None]
+    with torch.no_grad():
+        logits = network(torch.from_numpy(inputs))[0][:, 0]
+    np.testing.assert_allclose(logits, model.logits(inputs, explaining=True), atol=0.01)
+
+
+def test_repeats_and_test_photos_stay_out_of_the_split(tmp_path):
+    write_dataset(tmp_path)
+    shutil.copy(tmp_path / "images/1.jpg", tmp_path / "images/2.jpg")
+    training, validation = splits.split(find_pairs(tmp_path), 300, [tmp_path / "images/0.jpg"])
+    assert (len(training), len(validation)) == (9, 1)
+    assert len({pair.image.read_bytes() for pair in training + validation}) == 10
+
+
+def test_augmented_truth_stays_on_its_object(home):
+    recipe = recipes.load("default", augment={"shrink": 0.5, "empty_share": 0.3})
+    examples, empty = Examples(find_pairs(home / "discs"), recipe, 48), 0
+    for index in range(60):
+        image, (truth,) = examples[index]
+        empty += not truth.any()
+        assert not truth.any() or ((image[0] - image[1] > 1.7) == (truth > 0.5)).mean() > 0.95
+    assert 5 < empty < 30
+
+
+def test_poolnets_rate_drops_tenfold_at_epoch_15():
+    (phase,) = recipes.load("poolnet-resnet50").scheduled(images=100).phases
+    assert [rate_share(phase, step) for step in (0, 149, 150, 239)] == pytest.approx(
+        [1, 1, 0.1, 0.1]
+    )

@@ -1,0 +1,153 @@
+import json
+import re
+import signal
+import socket
+import subprocess
+from contextlib import ExitStack
+
+import pytest
+
+from tests.support.photos import red_box, saved
+from tests.support.processes import BIN, ENDLESS, QUICK, wait_for
+
+PHOTO = saved(red_box())
+
+
+def half_upload(server, content=PHOTO, path="/v1/masks"):
+    """A request that has been admitted, and still owes its body."""
+    connection = socket.create_connection(("127.0.0.1", server.port), 60)
+    head = (
+        f"POST {path} HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: {len(content)}"
+    )
+    connection.sendall(f"{head}\r\n\r\n".encode())
+    assert connection.recv(100).startswith(b"HTTP/1.1 100")
+    return connection
+
+
+def log_lines(process):
+    return [json.loads(line) for line in process.log.read_text().splitlines()]
+
+
+def test_status_routes(server):
+    assert server.get("/healthz").json() == {"status": "ok"}
+    ready = wait_for(lambda: (found := server.get("/readyz").json())["workers"] and found)
+    assert (ready["status"], ready["provider"], ready["queue"]) == (
+        "ready",
+        "CPUExecutionProvider",
+        "embedded",
+    )
+    listed = server.get("/v1/models").json()["models"]
+    assert [(m["name"], m["default"]) for m in listed][:2] == [
+        ("red", True),
+        ("whymask-small", False),
+    ]
+    assert server.get("/v1/models", params={"all": 1}).status_code == 422
+
+
+def test_metrics_count_stages_and_passes(server):
+    server.mask()
+    server.ended(server.start(**QUICK))
+    text = server.get("/metrics").text
+    for pattern in (
+        r'whymask_stage_seconds_count\{stage="predict"\} [1-9]',
+        r'whymask_request_seconds_count\{route="create_mask",status="200"\} [1-9]',
+        r"whymask_passes_total [1-9]",
+        r'whymask_queue_depth\{effort="exact"\}',
+        r'whymask_device\{provider="CPUExecutionProvider"\} 1',
+    ):
+        assert re.search(pattern, text)
+
+
+def test_logs_are_json_with_request_ids(server):
+    assert (
+        server.get("/a%0Ab", headers={"X-Request-ID": "mine-1"}).headers["x-request-id"] == "mine-1"
+    )
+    assert "<" not in server.get("/", headers={"X-Request-ID": "<b>"}).headers["x-request-id"]
+    (line,) = wait_for(
+        lambda: [e for e in log_lines(server.process) if e.get("request_id") == "mine-1"]
+    )
+    assert (line["path"], line["status"]) == ("/a\nb", 404)
+
+
+def test_a_key_sees_only_its_own_jobs(cluster):
+    nobody = cluster.serve(api_keys="alpha, beta")
+    alpha, beta, wrong = (
+        cluster.client(nobody.port, headers={"Authorization": f"Bearer {key}"})
+        for key in ("alpha", "beta", "alph")
+    )
+    same = {"Idempotency-Key": "1"}
+    job = alpha.start(headers=same, **QUICK)
+    assert beta.start(headers=same, **QUICK) != job
+    assert alpha.ended(job)["state"] == "succeeded"
+    for path, methods in nobody.get("/openapi.json").json()["paths"].items():
+        for method in methods if path.startswith("/v1") else ():
+            url = path.replace("{id}", job.rpartition("/")[2])
+            assert {client.request(method, url).status_code for client in (nobody, wrong)} == {401}
+            assert "{id}" not in path or beta.request(method, url).status_code == 404
+    assert nobody.get("/readyz").status_code == 200
+    files = [path for path in cluster.folder.rglob("*.[jl][so][og]*") if path.is_file()]
+    assert not any("alpha" in path.read_text() for path in files)
+
+
+def test_overload_is_refused_with_a_time_to_retry(cluster):
+    server = cluster.serve(max_requests=2, upload_memory_mb=1, max_open_jobs=1)
+    for held in ([PHOTO, PHOTO], [bytes(999_900)]):
+        with ExitStack() as stack:
+            for content in held:
+                stack.enter_context(half_upload(server, content))
+            reply = server.mask()
+            assert (reply.status_code, reply.headers["retry-after"]) == (503, "2")
+        wait_for(lambda: server.mask().status_code == 200)
+    job = server.start(**ENDLESS)
+    reply = server.submit()
+    assert (reply.status_code, reply.headers["retry-after"]) == (429, "10")
+    server.post(f"{job}/cancel")
+    assert server.submit(**QUICK).status_code == 202
+
+
+def test_stalled_and_departed_clients_are_dropped(cluster):
+    server = cluster.serve(transfer_timeout_s=1)
+    with half_upload(server) as connection:
+        assert connection.recv(100).startswith(b"HTTP/1.1 408")
+    large = saved(red_box((4000, 3000)), "JPEG")
+    with ExitStack() as stack:
+        for _ in range(6):
+            stack.enter_context(half_upload(server, large, "/v1/masks?output=overlay")).sendall(
+                large
+            )
+    statuses = wait_for(
+        lambda: (
+            len(s := [e["status"] for e in log_lines(server.process) if "status" in e]) == 7 and s
+        )
+    )
+    assert statuses.count(499) >= 4
+
+
+def test_sigterm_lets_a_request_finish_and_ends_event_streams(cluster):
+    server = cluster.serve()
+    job = server.start(**ENDLESS)
+    with half_upload(server) as connection, server.stream("GET", f"{job}/events") as events:
+        server.process.send_signal(signal.SIGTERM)
+        assert b"data:" in events.read()
+        connection.sendall(PHOTO)
+        assert connection.recv(100).startswith(b"HTTP/1.1 200")
+    server.process.wait(60)
+    assert not [line for line in log_lines(server.process) if line["level"] == "ERROR"]
+
+
+@pytest.mark.parametrize(
+    ("name", "value", "words"),
+    [
+        ("DEVICE", "cuda", "no GPU works"),
+        ("API_KEYS", " , ", "no key"),
+        ("THREADS", "x", "threads"),
+    ],
+)
+def test_bad_settings_stop_the_start_with_a_sentence(cluster, name, value, words):
+    env = cluster.env | {f"WHYMASK_{name}": value, "CUDA_VISIBLE_DEVICES": ""}
+    done = subprocess.run(
+        [BIN / "whymask", "serve"], env=env, capture_output=True, text=True, timeout=90
+    )
+    assert done.returncode == 1
+    assert words in done.stderr
+    assert "Traceback" not in done.stderr

@@ -1,0 +1,149 @@
+"""No accepted job is lost: each ends with the same result, whatever fails on the way."""
+
+import signal
+
+import numpy as np
+import pytest
+import redis
+from onnx import helper
+
+import whymask
+from tests.support.models import install, onnx_file, redness
+from tests.support.photos import red_box
+from tests.support.processes import ENDLESS, LONG, QUICK, free_port, program, wait_for
+
+
+@pytest.fixture(scope="module")
+def wanted():
+    return whymask.explain(red_box(), model="red", **LONG)
+
+
+def assert_same_result(server, job, wanted):
+    ended = server.ended(job)
+    assert (ended["state"], ended["passes"]) == ("succeeded", wanted.passes)
+    for name, found in server.arrays(job).items():
+        expected = getattr(wanted, name)
+        assert np.abs(found - expected).max() <= 1e-4 * np.ptp(expected)
+
+
+def test_three_workers_give_the_result_of_one(cluster):
+    cluster.redis()
+    for _ in range(3):
+        cluster.worker()
+    server = cluster.serve()
+    wait_for(lambda: server.get("/readyz").json()["workers"] == 3)
+    assert_same_result(server, server.start(), whymask.explain(red_box(), model="red"))
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
+def test_a_worker_is_stopped(cluster, wanted, how):
+    cluster.redis()
+    worker, server = cluster.worker(), cluster.serve()
+    server.under_way(job := server.start(**LONG))
+    worker.send_signal(how)
+    assert worker.wait(60) == (0 if how == signal.SIGTERM else -how)
+    shards = {path: path.stat().st_mtime_ns for path in cluster.store.rglob("shard-*.npz")}
+    cluster.worker()
+    assert_same_result(server, job, wanted)
+    assert [path.stat().st_mtime_ns for path in shards] == list(shards.values())
+
+
+def test_redis_is_flushed_then_killed_and_masks_go_on(cluster, wanted):
+    queue = cluster.redis()
+    cluster.worker()
+    server = cluster.serve()
+    server.under_way(first := server.start(**LONG))
+    with redis.Redis("127.0.0.1", cluster.redis_port) as connection:
+        connection.flushall()
+    assert_same_result(server, first, wanted)
+
+    server.under_way(second := server.start(**LONG))
+    queue.kill()
+    queue.wait()
+    assert server.mask().status_code == 200
+    assert server.get("/readyz").json()["queue"] == "unreachable"
+    third = server.start(**LONG)
+    assert server.get(f"{third}/evidence.png").status_code == 409
+    cluster.redis()
+    assert_same_result(server, second, wanted)
+    assert_same_result(server, third, wanted)
+
+
+def test_the_embedded_server_is_killed(cluster, wanted):
+    server = cluster.serve()
+    server.under_way(job := server.start(**LONG))
+    server.process.kill()
+    assert_same_result(cluster.serve(), job, wanted)
+
+
+def test_a_job_that_cannot_run_fails_with_its_reason(cluster, tmp_path):
+    broken = onnx_file([helper.make_node("Relu", ["image"], ["out"])], {})
+    install(tmp_path / "models/red", onnx_file(*redness()))
+    install(tmp_path / "models/broken", broken)
+    server = cluster.serve(models=tmp_path / "models")
+    ended = server.ended(server.start(model="broken"))
+    assert ended["state"] == "failed"
+    assert "(1, 3, 224, 224)" in ended["error"]
+
+    install(tmp_path / "models/red", onnx_file(*redness(gain=2)))
+    assert "was replaced" in server.ended(server.start())["error"]
+
+
+def test_a_job_that_always_crashes_ends_as_failed(cluster):
+    cluster.redis()
+    server = cluster.serve()
+    job = server.start(**QUICK)
+    next(cluster.store.rglob("photo-*")).write_text("damaged")
+    cluster.worker()
+    ended = server.ended(job)
+    assert ended["state"] == "failed"
+    assert "tried 5 times" in ended["error"]
+
+
+def test_ended_jobs_expire_with_their_photos_and_running_ones_stay(cluster):
+    server = cluster.serve(retention_s=1)
+    running, ended = server.start(**ENDLESS), server.start(effort="preview")
+    wait_for(lambda: server.get(ended).status_code == 404)
+    wait_for(lambda: len(list(cluster.store.rglob("photo-*"))) == 1)
+    assert server.get(running).json()["state"] == "running"
+
+
+def test_hosts_share_an_s3_store(cluster, wanted, tmp_path):
+    ports = {name: free_port() for name in ("master", "volume", "filer", "s3")}
+    flags = [f"-{name}.port={port}" for name, port in ports.items()]
+    flags += [f"-{name}.port.grpc={free_port()}" for name in ports]
+    local = "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"
+    small = "-master.volumeSizeLimitMB=64", "-master.raftHashicorp"
+    cluster.spawn(
+        program("weed"),
+        "server",
+        "-s3",
+        f"-dir={tmp_path}",
+        *local,
+        *small,
+        *flags,
+        port=ports["s3"],
+    )
+    s3 = cluster.client(ports["s3"])
+    wait_for(lambda: s3.put("/jobs").is_success)
+    wait_for(lambda: s3.put("/jobs/probe", content=b"ready").is_success)
+    cluster.env = {
+        name: value for name, value in cluster.env.items() if not name.startswith("AWS_")
+    } | {
+        "AWS_ENDPOINT_URL": s3.url,
+        "AWS_ALLOW_HTTP": "true",
+        "AWS_SKIP_SIGNATURE": "true",
+        "AWS_REGION": "local",
+    }
+    cluster.configure(store="s3://jobs/whymask")
+    cluster.redis()
+    for _ in range(2):
+        cluster.worker()
+    one, other = cluster.serve(), cluster.serve()
+    job = one.start(headers={"Idempotency-Key": "1"}, **LONG)
+    assert other.start(headers={"Idempotency-Key": "1"}, **LONG) == job
+    assert_same_result(other, job, wanted)
+    assert other.post(f"{job}/cancel").json()["state"] == "succeeded"
+    other.delete(job)
+    assert one.get(job).status_code == 404
+    assert "photo-" not in s3.get("/jobs", params={"list-type": 2}).text

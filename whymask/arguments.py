@@ -1,0 +1,57 @@
+"""Command lines, on argparse: the richer parsers would double the time to the first line of help."""
+
+import argparse
+import inspect
+from collections.abc import Callable
+from typing import Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel
+
+from whymask import __version__
+
+
+def count(text: str) -> int:
+    """An argument type."""
+    if (number := int(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{number} is less than 1")
+    return number
+
+
+class Commands:
+    """A program whose commands are functions. Their docstrings are their help."""
+
+    def __init__(self, name: str, description: str) -> None:
+        self._parser = argparse.ArgumentParser(name, description=description)
+        self._parser.add_argument("--version", action="version", version=__version__)
+        self._commands = self._parser.add_subparsers(
+            title="commands", metavar="COMMAND", required=True
+        )
+
+    def add(self, function: Callable[..., None]) -> argparse.ArgumentParser:
+        text = inspect.getdoc(function) or ""
+        parser = self._commands.add_parser(
+            function.__name__.rstrip("_"),
+            help=text.splitlines()[0],
+            description=text,
+            formatter_class=argparse.RawDescriptionHelpFormatter,
+            allow_abbrev=False,
+        )
+        parser.set_defaults(function=function)
+        return parser
+
+    def __call__(self, words: list[str] | None = None) -> None:
+        given = vars(self._parser.parse_args(words))
+        given.pop("function")(**given)
+
+
+def add_options(parser: argparse.ArgumentParser, options: type[BaseModel], *names: str) -> None:
+    """A flag for each field, or for those named. Values stay text, for the model to check."""
+    for name in names or options.model_fields:
+        field, kind = options.model_fields[name], dict[str, Any]()
+        if field.annotation is bool:
+            kind["action"] = "store_true"
+        elif get_origin(field.annotation) is Literal:
+            kind["choices"] = get_args(field.annotation)
+        default = "" if field.default is None or "action" in kind else f" Default: {field.default}."
+        help = f"{field.description}{default}"
+        parser.add_argument(f"--{name}", default=argparse.SUPPRESS, help=help, **kind)
