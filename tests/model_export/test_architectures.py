@@ -43,7 +43,7 @@ def overfitted(name):
     recipe = recipes.load(name, network=SMALL[name], size=SIZE)
     torch.manual_seed(0)
     network = recipe.network.build(SIZE, pretrained=False).eval()
-    phase = recipes.Phase(steps=40, batch=2, rate=3e-3, backbone_rate=3e-4, warmup_steps=3)
+    phase = recipes.Phase(steps=60, batch=2, rate=3e-3, backbone_rate=3e-4, warmup_steps=3)
     optimiser, (images, truth) = Optimiser(network, phase), batch(recipe)
     for step in range(phase.steps):
         supervise(network(images), truth, recipe.loss, [1]).backward()

@@ -21,12 +21,12 @@ LONG = {"effort": "exact", "stride": 8, "samples": 2}
 ENDLESS = {"effort": "exact", "samples": 10}
 
 
+def unavailable(reason):
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def program(name):
-    if path := shutil.which(name):
-        return path
-    if os.environ.get("CI"):
-        pytest.fail(f"{name} is not installed")
-    pytest.skip(f"{name} is not installed")
+    return shutil.which(name) or unavailable(f"{name} is not installed")
 
 
 def free_port():

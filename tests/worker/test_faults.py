@@ -1,6 +1,8 @@
 """No accepted job is lost: each ends with the same result, whatever fails on the way."""
 
 import signal
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,8 +11,17 @@ from onnx import helper
 
 import whymask
 from tests.support.models import install, onnx_file, redness
-from tests.support.photos import red_box
-from tests.support.processes import ENDLESS, LONG, QUICK, free_port, program, wait_for
+from tests.support.photos import red_box, saved
+from tests.support.processes import (
+    BIN,
+    ENDLESS,
+    LONG,
+    QUICK,
+    free_port,
+    program,
+    unavailable,
+    wait_for,
+)
 
 
 @pytest.fixture(scope="module")
@@ -113,28 +124,17 @@ def test_hosts_share_an_s3_store(cluster, wanted, tmp_path):
     flags = [f"-{name}.port={port}" for name, port in ports.items()]
     flags += [f"-{name}.port.grpc={free_port()}" for name in ports]
     local = "-ip=127.0.0.1", "-ip.bind=127.0.0.1", "-master.telemetry=false", "-s3.port.iceberg=0"
-    small = "-master.volumeSizeLimitMB=64", "-master.raftHashicorp"
-    cluster.spawn(
-        program("weed"),
-        "server",
-        "-s3",
-        f"-dir={tmp_path}",
-        *local,
-        *small,
-        *flags,
-        port=ports["s3"],
-    )
-    s3 = cluster.client(ports["s3"])
-    wait_for(lambda: s3.put("/jobs").is_success)
-    wait_for(lambda: s3.put("/jobs/probe", content=b"ready").is_success)
-    cluster.env = {
-        name: value for name, value in cluster.env.items() if not name.startswith("AWS_")
-    } | {
-        "AWS_ENDPOINT_URL": s3.url,
+    cluster.env = {k: v for k, v in cluster.env.items() if not k.startswith("AWS_")} | {
+        "AWS_ENDPOINT_URL": f"http://127.0.0.1:{ports['s3']}",
         "AWS_ALLOW_HTTP": "true",
-        "AWS_SKIP_SIGNATURE": "true",
-        "AWS_REGION": "local",
+        "AWS_ACCESS_KEY_ID": "test",
+        "AWS_SECRET_ACCESS_KEY": "test",
+        "AWS_REGION": "us-east-1",
     }
+    weed = program("weed"), "server", "-s3", f"-dir={tmp_path}", "-master.volumeSizeLimitMB=64"
+    cluster.spawn(*weed, *local, *flags, port=ports["s3"])
+    filer = cluster.client(ports["filer"], headers={"Accept": "application/json"})
+    wait_for(lambda: filer.put("/buckets/jobs/probe", content=b"ready").is_success)
     cluster.configure(store="s3://jobs/whymask")
     cluster.redis()
     for _ in range(2):
@@ -144,6 +144,32 @@ def test_hosts_share_an_s3_store(cluster, wanted, tmp_path):
     assert other.start(headers={"Idempotency-Key": "1"}, **LONG) == job
     assert_same_result(other, job, wanted)
     assert other.post(f"{job}/cancel").json()["state"] == "succeeded"
+    folder = f"/buckets/jobs/whymask/jobs/{job.rpartition('/')[2]}/"
+    assert "photo-" in filer.get(folder).text
     other.delete(job)
     assert one.get(job).status_code == 404
-    assert "photo-" not in s3.get("/jobs", params={"list-type": 2}).text
+    assert "photo-" not in filer.get(folder).text
+
+
+def test_a_full_disk_gives_a_clear_error_and_leaves_no_half_job(cluster):
+    """The server gets a 1 MB disk of its own, in a private mount namespace."""
+    cluster.store.mkdir()
+    private = program("unshare"), "--user", "--map-root-user", "--mount", "sh", "-c"
+    if subprocess.run([*private, "true"], capture_output=True).returncode:
+        unavailable("user namespaces are turned off")
+    script = 'mount -t tmpfs -o size=1m tmpfs "$WHYMASK_STORE" && exec "$0" serve --port "$1"'
+    server = cluster.client(free_port())
+    process = cluster.spawn(*private, script, BIN / "whymask", server.port, port=server.port)
+    store = Path(f"/proc/{process.pid}/root{cluster.store}")
+
+    reply = server.submit(saved(red_box((800, 800))))
+    assert (reply.status_code, "disk is full" in reply.json()["detail"]) == (507, True)
+    assert [path.name for path in store.rglob("*") if path.is_file()] == ["secret"]
+
+    (store / "ballast").write_bytes(bytes(600_000))
+    job = server.start(**QUICK)
+    wait_for(lambda: "No space left" in process.log.read_text().partition('"status": 202')[2])
+    assert server.get(job).json()["state"] == "running"
+    assert server.mask().status_code == 200
+    (store / "ballast").unlink()
+    assert_same_result(server, job, whymask.explain(red_box(), model="red", **QUICK))

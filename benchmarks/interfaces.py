@@ -1,0 +1,76 @@
+"""Each output, format and refinement, through HTTP, the library and the command."""
+
+import argparse
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import Path
+from statistics import median
+from typing import TypeVar
+from urllib.parse import urlencode
+
+import whymask
+from benchmarks.photos import LARGE, SMALL, jpegs
+from benchmarks.servers import WHYMASK, whymask_server
+
+T = TypeVar("T")
+QUERIES: list[dict[str, str]] = [
+    {"output": "json"},
+    {"output": "mask"},
+    {"refine": "none"},
+    {"refine": "crf"},
+    {"format": "webp"},
+    {"output": "cutout"},
+    {"output": "cutout", "format": "webp"},
+    {"output": "cutout", "format": "jpeg", "background": "fff"},
+    {"output": "overlay"},
+    {"output": "overlay", "format": "jpeg"},
+]
+
+
+def median_ms(work: Callable[[T], object], inputs: Sequence[T]) -> str:
+    times = []
+    for given in inputs:
+        started = time.perf_counter()
+        work(given)
+        times.append(time.perf_counter() - started)
+    return f"{median(times) * 1000:.0f} ms"
+
+
+def in_library(photo: bytes, query: dict[str, str]) -> bytes:
+    return whymask.mask(photo, **query).encode()
+
+
+def command(words: str) -> None:
+    subprocess.run([WHYMASK, *words.split()], check=True, capture_output=True)
+
+
+def main(folder: Path) -> None:
+    sizes = jpegs(folder, SMALL, 7), jpegs(folder, LARGE, 3)
+    print("| Options | HTTP, 400x300 | HTTP, 12 MP | Library, 400x300 | Library, 12 MP |")
+    print("|---|---|---|---|---|")
+    with whymask_server() as server:
+        for query in QUERIES:
+            ways = (
+                partial(server.ok, "POST", f"/v1/masks?{urlencode(query)}"),
+                partial(in_library, query=query),
+            )
+            cells = (median_ms(way, photos) for way in ways for photos in sizes)
+            print(f"| `{urlencode(query)}` | {' | '.join(cells)} |", flush=True)
+
+    print(f"whymask --help: {median_ms(command, ['--help'] * 5)}")
+    for count in (1, 10, 100):
+        with tempfile.TemporaryDirectory() as scratch:
+            for number, photo in enumerate(jpegs(folder, SMALL, count)):
+                Path(scratch, f"{number}.jpg").write_bytes(photo)
+            print(
+                f"whymask mask, {count} files: {median_ms(command, [f'mask {scratch} -o {scratch}/out'])}"
+            )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", type=Path)
+    main(parser.parse_args().photos)
