@@ -2,6 +2,8 @@
 
 import logging
 import os
+import threading
+from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -83,6 +85,8 @@ class Session:
             raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
         # The session would keep the serialised graph for a fallback that is turned off.
         self._inner._model_bytes = None
+        # Passes that share a thread pool slow each other down by more than they overlap.
+        self._turn = threading.Lock() if provider == CPU and runtime.threads != 1 else nullcontext()
         (feed,) = self._inner.get_inputs()
         self._input = feed.name
         self._fixed_batch = feed.shape[0] if feed.shape and isinstance(feed.shape[0], int) else 0
@@ -95,7 +99,8 @@ class Session:
             # A GPU then meets two shapes only, one image and a full batch.
             inputs = np.resize(inputs, (self.batch, *inputs.shape[1:]))
         try:
-            (maps,) = self._inner.run(None, {self._input: inputs})
+            with self._turn:
+                (maps,) = self._inner.run(None, {self._input: inputs})
         except Exception as error:
             raise ModelError(f"The model failed on an input of {inputs.shape}: {error}") from error
         if maps.ndim < 3 or maps.shape[:-2] not in ((len(inputs),), (len(inputs), 1)):

@@ -35,8 +35,7 @@ export class MaskView {
     this.root.parentElement.style.setProperty("--aspect", summary.width / summary.height);
     const percent = (share) => `${(share * 100).toFixed(share < 0.01 ? 1 : 0)}%`;
     text.textContent = summary.box
-      ? `The object covers ${percent(summary.area)} of the photo. ` +
-        `The model is ${percent(summary.confidence)} sure of it.`
+      ? `It covers ${percent(summary.area)} of the photo, with ${percent(summary.confidence)} confidence.`
       : "The model found no main object in this photo.";
   }
 

@@ -1,0 +1,143 @@
+"""How near the quick explanations come to a slow reference, and how much faster they are."""
+
+import argparse
+import time
+from dataclasses import asdict, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from captum.attr import Occlusion
+
+from model_export.exporting import load_weights
+from model_export.recipes import Recipe
+from whymask.cards import read_graph
+from whymask.catalog import Catalog
+from whymask.fse import plans, runs, targets
+from whymask.fse.explanation import Explanation
+from whymask.fse.fills import Scene
+from whymask.fse.passes import Passes
+from whymask.fse.windows import GRID
+from whymask.geometry import Floats, resize, size_of
+from whymask.images import Photo
+from whymask.metrics import boundary_distance
+from whymask.models import Model
+from whymask.options import ExplanationOptions
+from whymask.settings import Settings
+from worker.records import pack, unpack
+
+DELETED_WINDOWS = 20
+
+
+def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path) -> Explanation:
+    photo = Photo(path)
+    saved = cache / f"{path.stem}-{model.card.sha256[:8]}-{options.stride}-{options.samples}"
+    if not saved.exists():
+        shards = runs.explain(photo, model, options).shards
+        saved.mkdir(parents=True)
+        for number, shard in enumerate(shards):
+            (saved / f"{number:05}.npz").write_bytes(pack(asdict(shard)))
+    shards = [Passes(**unpack(file.read_bytes())) for file in sorted(saved.iterdir())]
+    return Explanation(runs.subject_of(photo.reduced, photo.size, model, options), shards, "all")
+
+
+def agreement(found: Explanation, wanted: Explanation) -> str:
+    measured = np.corrcoef(found.evidence.ravel(), wanted.at(found.target).evidence.ravel())[0, 1]
+    return f"correlation {measured:.3f}, fidelity {found.fidelity:.3f}"
+
+
+def places(found: Explanation) -> dict[str, str]:
+    """Points deep in the object, at its edge and off it."""
+    inside = resize(found.logits, found.subject.size) > 0
+    depth = np.where(inside, 1, -1) * boundary_distance(inside)
+    wanted = {"on": depth.max(), "edge": 1, "off": -0.1 * min(inside.shape)}
+    points = {
+        k: np.unravel_index(np.abs(depth - d).argmin(), depth.shape) for k, d in wanted.items()
+    }
+    return {name: f"point:{x},{y}" for name, (y, x) in points.items()} | {"object": "object"}
+
+
+def network_of(model: Model) -> torch.nn.Module:
+    recipe = Recipe.model_validate(model.card.recipe)
+    network: torch.nn.Module = recipe.network.build(recipe.size, pretrained=False).eval()
+    load_weights(network, read_graph(model.folder, model.card))
+    return network.requires_grad_(False)
+
+
+def captum_seconds(network: torch.nn.Module, size: int) -> float:
+    """For the paper's setting, scaled up from 100 passes at each batch size."""
+    occlusion, times = Occlusion(lambda x: network(x)[0].mean((1, 2, 3))), []
+    image, window = torch.randn(1, 3, size, size), (3, -(-size // 10), -(-size // 10))
+    for batch in (1, 4, 20):
+        started = time.perf_counter()
+        occlusion.attribute(image, window, window, perturbations_per_eval=batch)
+        times.append((time.perf_counter() - started) / 101)
+    return min(times) * plans.budget(ExplanationOptions(effort="exact"))
+
+
+def deletion_areas(found: Explanation, model: Model, network: torch.nn.Module) -> str:
+    """The mean fall in log-odds as the top windows of each ranking are filled, one by one."""
+    subject = found.subject
+    scene = Scene(
+        model.view(subject.photo), model.card.input, ExplanationOptions(stride=16, seed=2)
+    )
+    weights = targets.weights(found.target, found.logits, subject.size)
+    image = torch.from_numpy(scene.input[None]).requires_grad_()
+    (network(image)[0] * torch.from_numpy(weights)).sum().backward()
+    rankings: dict[str, Floats] = {
+        "evidence": found.evidence,
+        "random": np.random.default_rng(0).random((GRID // 16,) * 2, np.float32),
+        "gradient": np.abs(np.asarray(image.grad)[0]).sum(0),
+        "mask": found.logits,
+    }
+    areas = []
+    for name, ranking in rankings.items():
+        changed, falls = scene.input.copy(), []
+        for window in np.argsort(-resize(ranking, scene.windows.shape).ravel())[:DELETED_WINDOWS]:
+            x0, y0, x1, y1 = scene.windows.box(window, size_of(scene.input[0]))
+            changed[:, y0:y1, x0:x1] = scene.without(window, 0)[:, y0:y1, x0:x1]
+            logits = model.logits(changed[None], explaining=True)[0]
+            falls.append(((found.logits - logits) * weights).sum())
+        areas.append(f"{name} {np.mean(falls):.3f}")
+    return ", ".join(areas)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("photos", nargs="+", type=Path)
+    parser.add_argument("--references", required=True, type=Path, help="A folder to keep them in.")
+    parser.add_argument("--model")
+    parser.add_argument("--stride", type=int, default=4, help="Of the references.")
+    parser.add_argument("--samples", type=int, default=5, help="Of the references.")
+    given = parser.parse_args()
+    model = Catalog(Settings()).model(given.model)
+    slow = ExplanationOptions(effort="exact", stride=given.stride, samples=given.samples, seed=1)
+    network = network_of(model) if model.card.recipe else None
+    if network:
+        print(
+            f"The paper's setting in Captum: {captum_seconds(network, model.card.input.size[0]):.0f} s"
+        )
+
+    for path in given.photos:
+        wanted = reference(path, model, slow, given.references)
+        print(path.name)
+        for effort in ("preview", "standard"):
+            started = time.perf_counter()
+            found = runs.explain(Photo(path), model, ExplanationOptions(effort=effort))
+            seconds = time.perf_counter() - started
+            print(f"  {effort}: {found.passes} passes, {seconds:.0f} s, {agreement(found, wanted)}")
+        ends = np.cumsum([len(shard.windows) for shard in found.shards])
+        for passes in (100, 200, 400):
+            cut = replace(found, shards=found.shards[: np.abs(ends - passes).argmin() + 1])
+            print(f"  stopped at {cut.passes}: {agreement(cut, wanted)}")
+        for name, target in places(found).items():
+            started = time.perf_counter()
+            (read := found.at(target)).png("overlay")
+            _, milliseconds = read.fidelity, 1000 * (time.perf_counter() - started)
+            print(f"  {name}: {milliseconds:.0f} ms, {agreement(read, wanted)}")
+        if network:
+            print(f"  deletion areas: {deletion_areas(found, model, network)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()
