@@ -38,7 +38,7 @@ def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path
         for number, shard in enumerate(shards):
             (saved / f"{number:05}.npz").write_bytes(pack(asdict(shard)))
     shards = [Passes(**unpack(file.read_bytes())) for file in sorted(saved.iterdir())]
-    return Explanation(runs.subject_of(photo.reduced, photo.size, model, options), shards, "all")
+    return Explanation(runs.subject_of(photo.reduced, photo.size, model, options), "all", shards)
 
 
 def agreement(found: Explanation, wanted: Explanation) -> str:
@@ -114,9 +114,8 @@ def main() -> None:
     slow = ExplanationOptions(effort="exact", stride=given.stride, samples=given.samples, seed=1)
     network = network_of(model) if model.card.recipe else None
     if network:
-        print(
-            f"The paper's setting in Captum: {captum_seconds(network, model.card.input.size[0]):.0f} s"
-        )
+        seconds = captum_seconds(network, model.card.input.size[0])
+        print(f"The paper's setting in Captum: {seconds:.0f} s")
 
     for path in given.photos:
         wanted = reference(path, model, slow, given.references)

@@ -65,9 +65,8 @@ def main(folder: Path) -> None:
         with tempfile.TemporaryDirectory() as scratch:
             for number, photo in enumerate(jpegs(folder, SMALL, count)):
                 Path(scratch, f"{number}.jpg").write_bytes(photo)
-            print(
-                f"whymask mask, {count} files: {median_ms(command, [f'mask {scratch} -o {scratch}/out'])}"
-            )
+            took = median_ms(command, [f"mask {scratch} -o {scratch}/out"])
+            print(f"whymask mask, {count} files: {took}")
 
 
 if __name__ == "__main__":

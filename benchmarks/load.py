@@ -51,7 +51,7 @@ def soak(folder: Path) -> None:
     def one(number: int) -> int:
         rng = np.random.default_rng(number)
         if number % 250 == 0:
-            path = "/v1/explanations?window=56&stride=56&samples=1"
+            path = "/v1/explanations?fill=neighbour&window=56&stride=56&samples=1"
             return server.send("POST", path, small[rng.integers(24)]).status
         if number % 10 == 1:
             return server.send("GET", str(rng.choice(["/readyz", "/v1/models", "/metrics"]))).status
@@ -128,15 +128,14 @@ def recovery(folder: Path) -> None:
                 raise RuntimeError(f"The job never was {state}")
 
             with running([WHYMASK, "worker"], env):
-                path = "/v1/explanations?window=56&stride=56&samples=2"
+                path = "/v1/explanations?fill=neighbour&window=56&stride=56&samples=2"
                 job = server.ok("POST", path, photo).json()["links"]["self"]
                 wait_for("running")
                 time.sleep(1)
             killed = time.perf_counter()
             with running([WHYMASK, "worker"], env):
-                print(
-                    f"kill -9 of a worker: its shard was done {wait_for('succeeded') - killed:.0f} s later"
-                )
+                seconds = wait_for("succeeded") - killed
+                print(f"kill -9 of a worker: its shard was done {seconds:.0f} s later")
 
 
 if __name__ == "__main__":

@@ -135,8 +135,7 @@ def evaluate(
         raise DataError("Cards hold scores as served. Leave out --stretch and --refine.")
     settings, pairs = Settings(), find_pairs(data)[::every]
     check_pairs(pairs, settings.threads)
-    # One photo for each core is faster than all cores on each photo.
-    catalog = Catalog(settings.model_copy(update={"threads": 1}))
+    catalog = Catalog(settings)
     maps = [s for s in sources if Path(s).is_dir() and not Path(s, CARD_FILE).exists()]
     models = {s: catalog.by_name_or_folder(s) for s in sources if s not in maps}
     predictors = {s: evaluation.served(model, refine) for s, model in models.items()}

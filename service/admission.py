@@ -1,6 +1,7 @@
 """Bounds on what the server holds and does at once. Used from the event loop only."""
 
 import asyncio
+import random
 from collections.abc import AsyncIterator, Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, asynccontextmanager, contextmanager
@@ -16,6 +17,8 @@ T = TypeVar("T")
 SMALL_JOB_BYTES = 40 * MB
 JOB_REQUESTS = 512
 STORE_THREADS = 8
+RETRY_AFTER_S = range(2, 8)
+"""About the time that a full queue takes. The spread keeps clients from returning together."""
 
 
 class Allowance:
@@ -26,7 +29,8 @@ class Allowance:
 
     def take(self, amount: int = 1) -> AbstractContextManager[None]:
         if self.used and self.used + amount > self.capacity:
-            raise HTTPException(503, "The server is busy. Try again shortly.", {"Retry-After": "2"})
+            retry = {"Retry-After": str(random.choice(RETRY_AFTER_S))}
+            raise HTTPException(503, "The server is busy. Try again shortly.", retry)
         return self.hold(amount)
 
     @contextmanager

@@ -12,8 +12,7 @@ from whymask.catalog import Catalog
 from whymask.datasets import image_files
 from whymask.errors import DataError, ImageError, OptionError
 from whymask.files import write_whole
-from whymask.fse import plans
-from whymask.fse.explanation import SAVED
+from whymask.fse import pictures, plans
 from whymask.fse.runs import explain
 from whymask.images import SUFFIXES, Photo
 from whymask.masks import find_mask
@@ -96,10 +95,7 @@ def mask_all(inputs: Sequence[Path], out: str, options: MaskOptions) -> list[str
     moves, options = _moves(inputs, out, options)
     _protect([move.source for move in moves], [move.result for move in moves])
     settings = Settings()
-    # One photo for each core is faster than all cores on each photo.
-    workers = min(len(moves), settings.threads)
-    catalog = Catalog(settings.model_copy(update={"threads": settings.threads // workers}))
-    model = catalog.model(options.model)
+    model = Catalog(settings).model(options.model)
 
     def make(move: Move) -> str | None:
         try:
@@ -114,13 +110,13 @@ def mask_all(inputs: Sequence[Path], out: str, options: MaskOptions) -> list[str
             return terminal.sentence(error)
         return None
 
-    with terminal.progress_bar(len(moves) > 1) as bar, ThreadPoolExecutor(workers) as pool:
+    with terminal.progress_bar(len(moves) > 1) as bar, ThreadPoolExecutor(settings.threads) as pool:
         done = bar.track(pool.map(make, moves), len(moves), description="Masks")
         return [failure for failure in done if failure]
 
 
 def explain_one(source: Path, out: Path, options: ExplanationOptions) -> None:
-    _protect([source], [out / f"{name}.png" for name in SAVED])
+    _protect([source], [out / f"{name}.png" for name in pictures.DESCRIPTIONS])
     settings = Settings()
     photo, model = _read(source, settings), Catalog(settings).model(options.model)
     out.mkdir(parents=True, exist_ok=True)

@@ -78,7 +78,7 @@ def compare(
     """Write `out`/report.html. Returns a line for each photo that had to be left out."""
     catalog = Catalog(Settings())
     models = {name: catalog.model(name) for name in names}
-    photos = by_name(folder)
+    photos, limit = by_name(folder), catalog.settings.max_pixels
     truths = by_name(truth, photos) if truth else {}
     refuse([f"{path}: no mask" for name, path in photos.items() if truth and name not in truths])
     saved = out / ".explained"
@@ -90,7 +90,9 @@ def compare(
         for key, path in bar.track(photos.items(), description="Photos"):
             try:
                 photo, wanted = (
-                    Pair(key, path, truths[key]).read() if truth else (Photo(path), None)
+                    Pair(key, path, truths[key]).read(limit)
+                    if truth
+                    else (Photo(path, limit), None)
                 )
                 pictures = [thumbnail(p) for p in (photo.reduced, wanted) if p is not None]
             except (ImageError, DataError, OSError) as error:

@@ -24,6 +24,7 @@ STATUSES: dict[type[Exception], int] = {
     errors.OptionError: 422,
     errors.UnknownModelError: 422,
     errors.ModelError: 503,
+    errors.PassError: 503,
     job_errors.UnknownJobError: 404,
     job_errors.JobConflictError: 409,
     job_errors.JobFormatError: 409,

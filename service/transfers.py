@@ -69,13 +69,13 @@ class Transfer:
     async def _chunks(self) -> AsyncGenerator[bytes, None]:
         reserved, received = int(self._request.headers.get("content-length", 0)), 0
         self._check_size(reserved - FORM_OVERHEAD_BYTES)
-        # With no length given, the upload may reach the limit.
-        if "transfer-encoding" in self._request.headers:
-            reserved = self._settings.max_upload_bytes
         self._held.enter_context(self._bytes_held.take(reserved))
         async for chunk in self._request.stream():
             received += len(chunk)
             self._check_size(received - FORM_OVERHEAD_BYTES)
+            if received > reserved:  # No length was given.
+                self._held.enter_context(self._bytes_held.take(CHUNK_BYTES))
+                reserved += CHUNK_BYTES
             yield chunk
 
     async def _form_file(self) -> bytes:

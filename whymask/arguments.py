@@ -1,4 +1,4 @@
-"""Command lines, on argparse: the richer parsers would double the time to the first line of help."""
+"""Command lines, on argparse: richer parsers add half again to the time that help takes."""
 
 import argparse
 import inspect

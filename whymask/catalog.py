@@ -27,26 +27,33 @@ def model_folder(settings: Settings, name: str) -> Path:
     return folders[name]
 
 
+def _written(folder: Path) -> int | None:
+    card = folder / CARD_FILE
+    return card.stat().st_mtime_ns if card.exists() else None
+
+
 class Catalog:
-    """Keeps each model once it has been asked for."""
+    """Keeps each model that has been asked for, until its card is written again."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.runtime = Runtime(settings.device, settings.threads)
         self.loaded: dict[str, Model] = {}
+        self._written: dict[str, int | None] = {}
         self._lock = threading.Lock()
 
-    def model(self, name: str | None = None, sha256: str | None = None) -> Model:
-        """The model `name`, read again if the copy in memory lacks the wanted `sha256`."""
+    def model(self, name: str | None = None) -> Model:
         name = name or self.settings.default_model
         with self._lock:
             model = self.loaded.get(name)
-            if not model or sha256 not in (None, model.card.sha256):
-                model = self.loaded[name] = self.from_folder(model_folder(self.settings, name))
+            if not model or self._written[name] != _written(model.folder):
+                folder = model_folder(self.settings, name)
+                written, model = _written(folder), self.from_folder(folder)
+                self.loaded[name], self._written[name] = model, written
             return model
 
     def from_folder(self, folder: Path) -> Model:
-        card = read_card(folder).model_copy(update={"name": folder.resolve().name})
+        card = read_card(folder).model_copy(update={"name": folder.absolute().name})
         return Model(folder, card, self.runtime)
 
     def by_name_or_folder(self, given: str) -> Model:

@@ -33,7 +33,11 @@ def _profile(image: Image.Image, mode: str) -> bytes | None:
 
 
 def rgb_profile(image: Image.Image) -> bytes | None:
-    return _profile(image, "RGB")
+    """In whole words, with its true length in its header, as PNG demands."""
+    if not (profile := _profile(image, "RGB")):
+        return None
+    profile += bytes(-len(profile) % 4)
+    return len(profile).to_bytes(4) + profile[4:]
 
 
 def _convert(image: Image.Image, profile: bytes | None, to_srgb: bool = True) -> Image.Image:

@@ -12,11 +12,13 @@ import numpy as np
 from whymask import colours
 from whymask.errors import DataError, ImageError
 from whymask.geometry import Bytes, size_of
-from whymask.images import SUFFIXES, Photo, open_image, upright
+from whymask.images import MAX_PIXELS, SUFFIXES, Photo, open_image, upright
 
 MASK_FOLDER = re.compile(r"mask|truth|label|annotation|alpha|(^|[^a-z])gts?($|[^a-z])")
 MASK_ENDING = re.compile(r"[-_ .](mask|gt|label|alpha)$")
 LISTED_FAULTS = 50
+DARK = 32
+"""Below this level lie class numbers and compression noise."""
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -42,15 +44,19 @@ def read_truth(path: Path) -> Bytes:
     image = upright(open_image(path.read_bytes()))
     if image.mode.startswith("I") and np.asarray(image).max() <= 255:
         image = image.convert("L")
+    if image.mode in ("L", "P"):
+        counts = image.histogram()
+        if not any(counts[DARK:255]) and 0 < counts[255] < 10 * sum(counts[1:DARK]):
+            raise DataError("the mask has both class numbers and 255; save the object alone, white")
     if image.mode != "L":
         image = colours.to_rgb(image)
     values = np.asarray(image)
     if image.mode == "RGBA" and values[..., 3].min() < 255:
         return values[..., 3]
     if values.ndim == 3:
-        red, green, blue = values[..., 0], values[..., 1], values[..., 2]
-        values = np.maximum(np.maximum(red, green), blue)
-    # Ones, class numbers and dark label colours all stand for the object.
+        values, darkest = values[..., :3].max(2), values[..., :3].min(2)
+        if (values - darkest).max() > DARK:  # Each colour stands for an object.
+            return np.where(values > DARK, np.uint8(255), np.uint8(0))
     return np.where(values > 0, np.uint8(255), np.uint8(0)) if values.max() <= 128 else values
 
 
@@ -60,8 +66,8 @@ class Pair:
     image: Path
     truth: Path
 
-    def read(self) -> tuple[Photo, Bytes]:
-        photo, truth = Photo(self.image), read_truth(self.truth)
+    def read(self, max_pixels: int = MAX_PIXELS) -> tuple[Photo, Bytes]:
+        photo, truth = Photo(self.image, max_pixels), read_truth(self.truth)
         if size_of(truth) != photo.size:
             raise DataError(f"the upright photo is {photo.size}, but its mask is {size_of(truth)}")
         return photo, truth

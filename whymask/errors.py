@@ -29,6 +29,10 @@ class UnknownModelError(ModelError):
     """No model has the requested name."""
 
 
+class PassError(WhymaskError):
+    """A forward pass failed, perhaps for a passing reason such as a lack of memory."""
+
+
 class DeviceError(WhymaskError):
     """The requested device does not work."""
 

@@ -10,7 +10,7 @@ from functools import cache, cached_property
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Self
+from typing import BinaryIO, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,7 +20,7 @@ from whymask import colours
 from whymask.errors import ImageError, ImageTooLargeError, UnsupportedImageError
 from whymask.geometry import Bytes, Size, fit_within
 
-Source = str | os.PathLike[str] | bytes | Image.Image | NDArray[np.generic]
+Source = str | os.PathLike[str] | bytes | bytearray | BinaryIO | Image.Image | NDArray[np.generic]
 
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF")
 SUFFIXES = frozenset(
@@ -83,6 +83,12 @@ def open_image(data: bytes) -> Image.Image:
             ) from error
 
 
+def _content(file: str | os.PathLike[str] | bytes | bytearray | BinaryIO) -> bytes:
+    if isinstance(file, str | os.PathLike):
+        return Path(file).read_bytes()
+    return bytes(file) if isinstance(file, bytes | bytearray) else file.read()
+
+
 def _from_array(array: NDArray[np.generic]) -> Image.Image:
     if (
         array.dtype != np.uint8
@@ -116,15 +122,15 @@ class Photo:
     """An image whose header is checked at once and whose pixels are decoded when needed."""
 
     def __init__(self, source: Source, max_pixels: int = MAX_PIXELS) -> None:
-        if isinstance(source, str | os.PathLike):
-            source = Path(source).read_bytes()
         self._jpeg: bytes | None = None
-        if isinstance(source, bytes):
-            self._image = open_image(source)
-            if self._image.format in ("JPEG", "MPO"):
-                self._jpeg = source
+        if isinstance(source, Image.Image):
+            self._image = source
+        elif isinstance(source, np.ndarray):
+            self._image = _from_array(source)
         else:
-            self._image = source if isinstance(source, Image.Image) else _from_array(source)
+            self._image = open_image(data := _content(source))
+            if self._image.format in ("JPEG", "MPO"):
+                self._jpeg = data
         self._stored_size = width, height = self._image.size
         self.pixels = width * height
         if self.pixels > max_pixels or max(width, height) > MAX_SIDE:

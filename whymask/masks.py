@@ -15,6 +15,7 @@ from PIL import Image
 from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 from whymask import cutouts, encoding
+from whymask.files import write_whole
 from whymask.geometry import Box, Bytes
 from whymask.images import Photo
 from whymask.models import Model
@@ -115,7 +116,7 @@ class Mask:
         """Write the result in the format that the file name asks for."""
         options = encoding.for_file(self.options, Path(path))
         result = Mask(self.photo, self.model, options, self.probabilities, self.timings)
-        Path(path).write_bytes(result.encode())
+        write_whole(Path(path), result.encode())
 
 
 def working_memory(photo: Photo, options: MaskOptions | None = None) -> int:

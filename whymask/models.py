@@ -17,22 +17,37 @@ LEAST_PROBABILITY = 2.0**-24
 class Model:
     def __init__(self, folder: Path, card: Card, runtime: Runtime) -> None:
         self.folder, self.card, self.runtime = folder, card, runtime
-        self._sessions: dict[Precision, Session] = {}
+        self._sessions: dict[tuple[Precision, int], Session] = {}
+        self._running = 0
         self._lock = threading.Lock()
 
-    def session(self, explaining: bool = False) -> Session:
-        """Explanations avoid int8 activations, whose noise is as large as their signal."""
-        on_cpu: Precision = "fp32" if explaining else "int8"
-        precision: Precision = "fp16" if self.runtime.provider == CUDA else on_cpu
+    def session(self, explaining: bool = False, crowded: bool = False) -> Session:
+        """Explanations avoid int8 activations, whose noise is as large as their signal.
+
+        A lone pass gets every core. In a crowd, one core for each pass gets more done.
+        """
+        precision: Precision = "fp32" if explaining else "int8"
+        threads = 1 if crowded else self.runtime.threads
+        if self.runtime.provider == CUDA:
+            precision, threads = "fp16", 1
         with self._lock:
-            if precision not in self._sessions:
-                graph, output = read_graph(self.folder, self.card), self.card.output.name
-                self._sessions[precision] = Session(self.runtime, graph, output, precision)
-            return self._sessions[precision]
+            if (key := (precision, threads)) not in self._sessions:
+                graph = read_graph(self.folder, self.card)
+                self._sessions[key] = Session(self.runtime, graph, self.card.output.name, *key)
+            return self._sessions[key]
+
+    def _count_running(self, change: int) -> int:
+        with self._lock:
+            self._running += change
+            return self._running
 
     def logits(self, inputs: Floats, explaining: bool = False) -> Floats:
         """Normalised inputs (batch, 3, y, x) to log-odds (batch, y', x')."""
-        maps = self.session(explaining)(inputs)
+        crowded = self._count_running(+1) > 1
+        try:
+            maps = self.session(explaining, crowded)(inputs)
+        finally:
+            self._count_running(-1)
         if self.card.output.kind == "logits":
             return maps
         maps = maps.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)

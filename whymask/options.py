@@ -84,6 +84,9 @@ class ExplanationOptions(Options):
                 f"context {self.context} must exceed window {self.window} by an even number, "
                 f"as {self.window + 8} does"
             )
+        # Its matrices grow with the fourth power of the side.
+        if self.fill == "conditional" and (self.window > 32 or self.window + 2 * self.margin > 48):
+            raise ValueError("the conditional fill takes a window up to 32 and a context up to 48")
         if self.stride > self.window:
             raise ValueError(f"stride {self.stride} leaves gaps; use {self.window} or less")
         return self

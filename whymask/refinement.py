@@ -17,6 +17,8 @@ COLOUR_NOISE = 20.0
 """Object and background colours nearer than this, in 8-bit steps, say little about a pixel."""
 COLOUR_WEIGHT = 2.0
 """The most that a pixel's colour can move its log-odds."""
+OUTLINE_WIDTH = 7
+"""In the network's output pixels."""
 CRF_PIXELS = 200_000
 
 
@@ -45,17 +47,20 @@ def local_colour(pixels: Bytes, weights: Floats) -> Floats:
 def snap_to_edges(logits: Floats, pixels: Bytes) -> Floats:
     """Upsample `logits`, and nudge each pixel towards the side whose local colour it has.
 
-    The nudge is bounded, so only pixels that the network is unsure of can change sides.
+    The nudge is bounded and acts only near the outline, so it cannot make or remove an object.
     """
     size, probability = size_of(pixels), sigmoid(logits)
     inside, outside = local_colour(pixels, probability), local_colour(pixels, 1 - probability)
     apart = inside - outside
     # slope . pixel + offset runs from -1 at the background's colour to 1 at the object's.
     slope = 2 * apart / (np.square(apart).sum(2, keepdims=True) + COLOUR_NOISE**2)
+    is_object = (logits > 0).astype(np.float32)
+    outline = cv2.morphologyEx(is_object, cv2.MORPH_GRADIENT, np.ones((OUTLINE_WIDTH,) * 2))
     offset = -(slope * (inside + outside)).sum(2) / 2
     products = cv2.multiply(resize(slope, size), pixels, dtype=cv2.CV_32F)
     side = cv2.transform(products, np.ones((1, 3), np.float32)) + resize(offset, size)
-    return np.asarray(resize(logits, size) + COLOUR_WEIGHT * side.clip(-1, 1), np.float32)
+    weight = resize(COLOUR_WEIGHT * np.asarray(cv2.blur(outline, (3, 3)), np.float32), size)
+    return np.asarray(resize(logits, size) + weight * side.clip(-1, 1), np.float32)
 
 
 def dense_crf(logits: Floats, pixels: Bytes) -> Floats:

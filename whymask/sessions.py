@@ -2,8 +2,6 @@
 
 import logging
 import os
-import threading
-from contextlib import nullcontext
 from functools import cached_property
 from typing import Any
 
@@ -11,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from whymask import precisions
-from whymask.errors import DeviceError, ModelError
+from whymask.errors import DeviceError, ModelError, PassError
 from whymask.geometry import Floats
 from whymask.precisions import Precision
 from whymask.settings import Device
@@ -30,9 +28,9 @@ class Runtime:
     def __init__(self, device: Device, threads: int) -> None:
         self.device, self.threads = device, threads
 
-    def open(self, graph: bytes, provider: str) -> Any:
+    def open(self, graph: bytes, provider: str, threads: int = 0) -> Any:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = self.threads
+        options.intra_op_num_threads = threads or self.threads
         options.log_severity_level = 3
         # Threads that spin on after a pass would take the cores from decoding and encoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
@@ -76,17 +74,17 @@ class Runtime:
 class Session:
     """One graph in one precision: inputs (batch, 3, y, x) to maps (batch, y', x')."""
 
-    def __init__(self, runtime: Runtime, stored: bytes, output: str, precision: Precision) -> None:
+    def __init__(
+        self, runtime: Runtime, stored: bytes, output: str, precision: Precision, threads: int = 0
+    ) -> None:
         provider = runtime.provider
         try:
             graph, self.precision = precisions.derive(stored, output, precision)
-            self._inner = runtime.open(graph, provider)
+            self._inner = runtime.open(graph, provider, threads)
         except Exception as error:
             raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
         # The session would keep the serialised graph for a fallback that is turned off.
         self._inner._model_bytes = None
-        # Passes that share a thread pool slow each other down by more than they overlap.
-        self._turn = threading.Lock() if provider == CPU and runtime.threads != 1 else nullcontext()
         (feed,) = self._inner.get_inputs()
         self._input = feed.name
         self._fixed_batch = feed.shape[0] if feed.shape and isinstance(feed.shape[0], int) else 0
@@ -99,10 +97,9 @@ class Session:
             # A GPU then meets two shapes only, one image and a full batch.
             inputs = np.resize(inputs, (self.batch, *inputs.shape[1:]))
         try:
-            with self._turn:
-                (maps,) = self._inner.run(None, {self._input: inputs})
+            (maps,) = self._inner.run(None, {self._input: inputs})
         except Exception as error:
-            raise ModelError(f"The model failed on an input of {inputs.shape}: {error}") from error
+            raise PassError(f"The model failed on an input of {inputs.shape}: {error}") from error
         if maps.ndim < 3 or maps.shape[:-2] not in ((len(inputs),), (len(inputs), 1)):
             raise ModelError(f"The output has shape {maps.shape}, not (batch, 1, height, width).")
         return np.asarray(maps.reshape(-1, *maps.shape[-2:])[:count], np.float32)

@@ -68,6 +68,8 @@ def run(command: Callable[[], object]) -> None:
     except (WhymaskError, ValidationError, OSError) as error:
         complain(f"Error: {sentence(error)}")
         sys.exit(1)
+    except KeyboardInterrupt:
+        sys.exit(130)
     except ModuleNotFoundError as error:
         if not (extra := EXTRAS.get((error.name or "").partition(".")[0])):
             raise

@@ -19,7 +19,7 @@ class UnknownJobError(WhymaskError):
 
 
 class JobFormatError(WhymaskError):
-    """The job was stored by a release with another format."""
+    """The job's record is damaged, or of another release's format."""
 
 
 class JobConflictError(WhymaskError):

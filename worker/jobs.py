@@ -7,8 +7,10 @@ import secrets
 import threading
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 from cachetools import TTLCache
@@ -20,11 +22,18 @@ from whymask.geometry import Bytes, Size
 from whymask.options import ExplanationOptions
 from whymask.settings import MB, Settings
 from worker import records
-from worker.errors import JobConflictError, QueueFullError, StoreFullError, UnknownJobError
-from worker.records import BASELINE, ENDING, REQUEST, SHARD, Ending, Request
+from worker.errors import (
+    JobConflictError,
+    JobFormatError,
+    QueueFullError,
+    StoreError,
+    StoreFullError,
+    UnknownJobError,
+)
+from worker.records import BASELINE, ENDING, PHOTO, REQUEST, SHARD, Ending, Request
 from worker.store import Store
 
-JOBS, OPEN, SECRET = "jobs", "open", "secret"
+JOBS, OPEN, ALIASES, SECRET = "jobs", "open", "aliases", "secret"
 ID_LENGTH = 32
 CACHE_BYTES = 256 * MB
 CACHE_S = 60
@@ -50,28 +59,29 @@ class _Loaded:
     """A job's files never change, so each is read once."""
 
     lock: threading.Lock = field(default_factory=threading.Lock)
-    subject: Subject | None = None
-    shards: dict[str, Passes] = field(default_factory=dict)
     explanation: Explanation | None = None
+    shards: set[str] = field(default_factory=set)
 
     def weight(self) -> int:
-        photo = self.subject.photo.nbytes if self.subject else 0
-        shards = sum(shard.cells.nbytes + shard.mean.nbytes for shard in self.shards.values())
-        return min(CACHE_BYTES, MB + photo + shards)
+        if not (found := self.explanation):
+            return MB
+        return MB + found.subject.photo.nbytes + sum(shard.cells.nbytes for shard in found.shards)
 
 
 class Jobs:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.store = settings, Store(settings.store)
-        self._cache: TTLCache[tuple[str, float], _Loaded] = TTLCache(
+        self._cache: TTLCache[str, _Loaded] = TTLCache(
             CACHE_BYTES, CACHE_S, getsizeof=_Loaded.weight
         )
         self._cache_lock, self._submit_lock = threading.Lock(), threading.Lock()
 
     @cached_property
     def _secret(self) -> bytes:
-        while not (secret := self.store.read(SECRET)):
+        if self.store.read(SECRET) is None:
             self.store.create(SECRET, secrets.token_bytes(32))
+        if not (secret := self.store.read(SECRET)):
+            raise StoreError("The job store's file `secret` is empty. Restore or delete it.")
         return secret
 
     def _digest(self, *parts: str) -> str:
@@ -103,33 +113,47 @@ class Jobs:
         """Store a job for the holder of the API `key`. The same `repeat` finds the same job."""
         pixels, card = records.pack({"pixels": submission.photo}), submission.card
         new = Request(
-            id=self._digest("job", key, repeat) if repeat else secrets.token_hex(ID_LENGTH // 2),
+            id=secrets.token_hex(ID_LENGTH // 2),
             owner=self._digest("owner", key),
+            alias=self._digest("alias", key, repeat) if repeat else None,
             created=time.time(),
             options=submission.options.model_copy(update={"model": card.name}),
             model_sha256=card.sha256,
             input_size=card.input.size,
             size=submission.size,
-            photo=f"photo-{hashlib.sha256(pixels).hexdigest()[:16]}.npz",
+            photo_sha256=hashlib.sha256(pixels).hexdigest(),
         )
-        if not self.read(new.id, REQUEST):
-            with self._submit_lock:
-                if len(self.open_jobs()) >= self.settings.max_open_jobs:
-                    raise QueueFullError("Too many explanations are waiting. Try again later.")
-                self.store.create(f"{OPEN}/{new.id}", b"")
-            try:
-                self.create(new.id, new.photo, pixels)
-                # The request comes last: a job exists from the moment that this file does.
-                self.create(new.id, REQUEST, new.model_dump_json().encode())
-            except StoreFullError:
-                self.delete(new.id)
-                raise
-        stored = self.request(new.id)
-        if (stored.options, stored.photo, stored.size) != (new.options, new.photo, new.size):
+        while not (first := self._aliased(new)):
+            self._store_new(new, pixels)
+            if not new.alias or self.store.create(f"{ALIASES}/{new.alias}", new.id.encode()):
+                return new
+            self.delete(new.id)  # A repeat got there first.
+        stored = self.request(first)
+        if any(getattr(stored, n) != getattr(new, n) for n in ("options", "size", "photo_sha256")):
             raise JobConflictError(
                 "This Idempotency-Key has another photo or options. Use a new key."
             )
         return stored
+
+    def _aliased(self, request: Request) -> str | None:
+        """The id of the job that holds the request's idempotency key."""
+        content = self.store.read(f"{ALIASES}/{request.alias}") if request.alias else None
+        if content == b"":
+            raise JobConflictError("The record of this Idempotency-Key is damaged. Use a new key.")
+        return content.decode() if content else None
+
+    def _store_new(self, request: Request, pixels: bytes) -> None:
+        with self._submit_lock:
+            if len(self.open_jobs()) >= self.settings.max_open_jobs:
+                raise QueueFullError("Too many explanations are waiting. Try again later.")
+            self.store.create(f"{OPEN}/{request.id}", b"")
+        try:
+            self.create(request.id, PHOTO, pixels)
+            # The request comes last: a job exists from the moment that this file does.
+            self.create(request.id, REQUEST, request.model_dump_json().encode())
+        except StoreFullError:
+            self.delete(request.id)
+            raise
 
     def request(self, job: str) -> Request:
         return Request.parse(self.need(job, REQUEST))
@@ -154,6 +178,9 @@ class Jobs:
         self.store.delete(f"{OPEN}/{job}")
 
     def delete(self, job: str) -> None:
+        with suppress(UnknownJobError, JobFormatError):
+            if self._aliased(request := self.request(job)) == job:
+                self.store.delete(f"{ALIASES}/{request.alias}")
         self.remove(job, REQUEST)
         self.store.delete_folder(f"{JOBS}/{job}")
         self.close(job)
@@ -170,36 +197,32 @@ class Jobs:
             if expired:
                 self.delete(job)
 
-    def _with_cache(self, request: Request, loaded: _Loaded | None = None) -> _Loaded:
-        key = request.id, request.created
+    def _cached(self, job: str, loaded: _Loaded | None = None) -> _Loaded:
+        """Storing an entry again renews it and its weight."""
         with self._cache_lock:
-            loaded = self._cache[key] = loaded or self._cache.get(key) or _Loaded()
+            loaded = self._cache[job] = loaded or self._cache.get(job) or _Loaded()
             return loaded
 
-    def photo(self, request: Request) -> Bytes:
-        return np.asarray(records.unpack(self.need(request.id, request.photo))["pixels"])
+    def _arrays(self, job: str, name: str) -> dict[str, Any]:
+        return records.unpack(self.need(job, name))
 
-    def subject(self, request: Request) -> Subject | None:
-        """None until a worker has made the unmasked pass."""
-        loaded = self._with_cache(request)
-        if not loaded.subject and (baseline := self.read(request.id, BASELINE)):
-            logits, photo = records.unpack(baseline)["logits"], self.photo(request)
-            loaded.subject = Subject(
-                request.options, request.size, photo, request.input_size, logits
-            )
-        return loaded.subject
+    def photo(self, job: str) -> Bytes:
+        return np.asarray(self._arrays(job, PHOTO)["pixels"])
 
-    def explanation(self, request: Request, files: Iterable[str]) -> Explanation | None:
-        """From the shards among `files`, at least."""
-        if not (subject := self.subject(request)):
-            return None
-        loaded = self._with_cache(request)
+    def explanation(self, request: Request, files: Iterable[str] = ()) -> Explanation | None:
+        """With the shards among `files`, at least. None until a worker has begun the job."""
+        job, loaded = request.id, self._cached(request.id)
         with loaded.lock:
-            new = [name for name in files if name.startswith(SHARD) and name not in loaded.shards]
-            if new or not loaded.explanation:
-                loaded.shards = loaded.shards | {
-                    name: Passes(**records.unpack(self.need(request.id, name))) for name in new
-                }
-                shards = [loaded.shards[name] for name in sorted(loaded.shards)]
-                loaded.explanation = Explanation(subject, shards, request.options.target)
-            return self._with_cache(request, loaded).explanation
+            if not loaded.explanation:
+                if not (baseline := self.read(job, BASELINE)):
+                    return None
+                logits, options = records.unpack(baseline)["logits"], request.options
+                subject = Subject(
+                    options, request.size, self.photo(job), request.input_size, logits
+                )
+                loaded.explanation = Explanation(subject, options.target)
+            if new := [n for n in files if n.startswith(SHARD) and n not in loaded.shards]:
+                shards = (Passes(**self._arrays(job, name)) for name in new)
+                loaded.explanation = loaded.explanation.plus(shards)
+                loaded.shards.update(new)
+            return self._cached(job, loaded).explanation

@@ -10,7 +10,9 @@ from whymask.fse.explanation import Statistics
 from whymask.options import ExplanationOptions
 from worker.errors import UnknownJobError
 from worker.jobs import Jobs
-from worker.records import BASELINE, ENDING, REQUEST, Request, Result
+from worker.records import BASELINE, BLOCKED, ENDING, REQUEST, Request, Result
+
+DISK_FULL = "The job store's disk is full. The job goes on once there is space."
 
 
 class Progress(ExplanationOptions):
@@ -55,7 +57,7 @@ def progress_of(jobs: Jobs, request: Request) -> Progress:
         state=ending.state if ending else "running" if BASELINE in files else "queued",
         progress=share,
         eta_s=eta_s,
-        error=ending.error if ending else None,
+        error=ending.error if ending else DISK_FULL if BLOCKED in files else None,
         width=request.size[0],
         height=request.size[1],
     )

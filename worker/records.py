@@ -15,8 +15,8 @@ from whymask.options import ExplanationOptions
 from worker.errors import JobFormatError
 
 FORMAT = 1
-REQUEST, BASELINE, ENDING = "request.json", "baseline.npz", "ending.json"
-ROUND, SHARD, ATTEMPT = "round-", "shard-", "attempt-"
+REQUEST, PHOTO, BASELINE, ENDING = "request.json", "photo.npz", "baseline.npz", "ending.json"
+ROUND, SHARD, ATTEMPT, BLOCKED = "round-", "shard-", "attempt-", "blocked"
 
 
 class Request(BaseModel):
@@ -24,22 +24,23 @@ class Request(BaseModel):
     id: str
     owner: str
     """A keyed hash of the caller's API key."""
+    alias: str | None
+    """Likewise of its idempotency key."""
     created: float
     options: ExplanationOptions
     model_sha256: str
     input_size: Size
     size: Size
-    photo: str
-    """The name of the photo's file, which holds a hash of the photo."""
+    photo_sha256: str
 
     @classmethod
     def parse(cls, content: bytes) -> "Request":
-        fields = json.loads(content)
-        if (found := fields.get("format_version")) != FORMAT:
-            raise JobFormatError(
-                f"The job has format_version {found}; this release reads {FORMAT}."
-            )
-        return cls.model_validate(fields)
+        try:
+            if (found := json.loads(content).get("format_version")) == FORMAT:
+                return cls.model_validate_json(content)
+        except ValueError as error:
+            raise JobFormatError("The job's record is damaged.") from error
+        raise JobFormatError(f"The job has format_version {found}; this release reads {FORMAT}.")
 
 
 class Round(BaseModel):

@@ -11,15 +11,26 @@ from dataclasses import asdict
 from redis import RedisError
 
 from whymask.catalog import Catalog
-from whymask.errors import ModelError, OptionError
+from whymask.errors import ModelError, OptionError, WhymaskError
 from whymask.fse import plans, runs
 from whymask.fse.passes import Draws
 from whymask.models import Model
 from worker import records
-from worker.errors import StoreError, UnknownJobError
+from worker.errors import StoreError, StoreFullError, UnknownJobError
 from worker.jobs import Jobs
-from worker.queues import PLAN, Queues
-from worker.records import ATTEMPT, BASELINE, ENDING, REQUEST, ROUND, Ending, Request, Result, Round
+from worker.queues import LEASE_S, PLAN, Queues
+from worker.records import (
+    ATTEMPT,
+    BASELINE,
+    BLOCKED,
+    ENDING,
+    REQUEST,
+    ROUND,
+    Ending,
+    Request,
+    Result,
+    Round,
+)
 
 log = logging.getLogger(__name__)
 MAX_ATTEMPTS = 5
@@ -42,7 +53,7 @@ class Tasks:
             self._check_open(job)
             if task != PLAN:
                 self._attempt(request, task)
-            if task == PLAN or not self._missing(request):
+            if task == PLAN or self._closes_round(request):
                 self._attempt(request, PLAN)
             self.jobs.need(job, REQUEST)
         except JobEndedError:
@@ -51,6 +62,11 @@ class Tasks:
             self.jobs.delete(job)  # Whatever was written after the caller deleted it.
         except (ModelError, OptionError) as error:
             self.jobs.end(job, Ending(state="failed", error=str(error)))
+
+    def _closes_round(self, request: Request) -> bool:
+        """True for one worker only: tries at the same time would count as failed ones."""
+        number, missing = self._latest_round(request.id, self.jobs.files(request.id))
+        return not missing and self.queues.take_turn(f"{request.id}-{number}", LEASE_S)
 
     def _check_open(self, job: str) -> None:
         self._checked_at = time.monotonic()
@@ -62,30 +78,33 @@ class Tasks:
         """Count tries in the store, so that a task that kills its worker cannot run for ever."""
         names = [f"{ATTEMPT}{number}-{task}" for number in range(MAX_ATTEMPTS)]
         if not any(self.jobs.create(request.id, (name := tried), b"") for tried in names):
-            reason = self.jobs.read(request.id, f"{names[-1]}.error") or b"its worker stopped"
-            error = f"The job was tried {MAX_ATTEMPTS} times. The last time, {reason.decode()}."
+            reason = self.jobs.read(request.id, f"{names[-1]}.error") or b"Its worker stopped."
+            error = f"The job was tried {MAX_ATTEMPTS} times. The last failure: {reason.decode()}"
             self.jobs.end(request.id, Ending(state="failed", error=error))
             raise JobEndedError
         try:
             self._plan(request) if task == PLAN else self._run_shard(request, task)
-        except (RedisError, StoreError):
+        except (RedisError, StoreError) as error:
             self.jobs.remove(request.id, name)  # An outage is not the job's fault.
+            if isinstance(error, StoreFullError):
+                self.jobs.create(request.id, BLOCKED, b"")  # An empty file needs no room.
             raise
         except (JobEndedError, UnknownJobError, ModelError, OptionError):
             raise
         except Exception as error:
-            reason = f"it raised {type(error).__name__}".encode()
-            self.jobs.create(request.id, f"{name}.error", reason)
+            # Only our own messages are fit for callers. The log has the others.
+            text = str(error) if isinstance(error, WhymaskError) else type(error).__name__
+            self.jobs.create(request.id, f"{name}.error", text.encode())
             raise
-        for tried in names[: names.index(name) + 1]:
+        for tried in (*names[: names.index(name) + 1], BLOCKED):
             self.jobs.remove(request.id, tried)
 
     def _model(self, request: Request) -> Model:
-        model = self.catalog.model(request.options.model, request.model_sha256)
+        model = self.catalog.model(request.options.model)
         if model.card.sha256 != request.model_sha256:
             raise ModelError(
                 f"The model {model.card.name!r} was replaced, or differs between server and "
-                "worker. Restart both with the same models, and ask again."
+                "worker. Give both the same model, and ask again."
             )
         return model
 
@@ -98,9 +117,6 @@ class Tasks:
             name: part for name, part in latest.shards(count - 1).items() if name not in files
         }
 
-    def _missing(self, request: Request) -> dict[str, Draws]:
-        return self._latest_round(request.id, self.jobs.files(request.id))[1]
-
     def _plan(self, request: Request) -> None:
         job, files = request.id, self.jobs.files(request.id)
         number, missing = self._latest_round(job, files)
@@ -108,7 +124,7 @@ class Tasks:
             self.queues.enqueue(request, missing)
             return
         if BASELINE not in files:
-            photo, model = self.jobs.photo(request), self._model(request)
+            photo, model = self.jobs.photo(job), self._model(request)
             logits = runs.subject_of(photo, request.size, model, request.options).logits
             self.jobs.create(job, BASELINE, records.pack({"logits": logits}))
         if not (explanation := self.jobs.explanation(request, files)):
@@ -131,9 +147,10 @@ class Tasks:
             if time.monotonic() - self._checked_at > STOP_CHECK_S:
                 self._check_open(request.id)
 
-        draws, subject = self._missing(request).get(name), self.jobs.subject(request)
-        if draws and subject:
-            passes = runs.run_draws(subject, self._model(request), draws, stop_if_ended)
+        _, missing = self._latest_round(request.id, self.jobs.files(request.id))
+        draws, begun = missing.get(name), self.jobs.explanation(request)
+        if draws and begun:
+            passes = runs.run_draws(begun.subject, self._model(request), draws, stop_if_ended)
             self._check_open(request.id)
             if self.jobs.create(request.id, name, records.pack(asdict(passes))):
                 with suppress(RedisError):

@@ -124,6 +124,8 @@ class Worker:
                     self.jobs.delete_expired()
             except (RedisError, WhymaskError) as error:
                 log.warning("A sweep failed: %s", error)
+            except Exception:
+                log.exception("A sweep failed")
             self._stopping.wait(SWEEP_S)
 
     def _resume_forgotten(self) -> None:

@@ -14,6 +14,7 @@ from redis import RedisError
 from service.backend import Backend, Key, Parts, no_options
 from service.problems import documented
 from service.transfers import FILE_SCHEMA, OPENAPI_BODY, Admitted
+from whymask.encoding import encode
 from whymask.fse import pictures, targets
 from whymask.fse.explanation import Explanation
 from whymask.images import Photo
@@ -28,6 +29,7 @@ from worker.queues import PLAN
 log = logging.getLogger(__name__)
 router = APIRouter(prefix="/explanations", tags=["Explanations"], responses=documented(404, 409))
 EVENT_INTERVAL_S = 0.25
+PRIVATE = {"Cache-Control": "no-store"}
 
 
 class Job(Progress):
@@ -56,7 +58,9 @@ Owned = Annotated[records.Request, Depends(_owned)]
 async def _job(parts: Backend, request: records.Request) -> Job:
     progress = await parts.admission.with_store(lambda: progress_of(parts.jobs, request))
     own = f"/v1/explanations/{request.id}"
-    links: dict[str, str] = {name: f"{own}/{name}.png" for name in pictures.DESCRIPTIONS}
+    links: dict[str, str] = {
+        name: f"{own}/{name}.png" for name in ("photo", *pictures.DESCRIPTIONS)
+    }
     links |= {"arrays": f"{own}/arrays.npz", "events": f"{own}/events", "cancel": f"{own}/cancel"}
     return Job(**dict(progress), links={"self": own, **links})
 
@@ -147,6 +151,18 @@ async def delete_explanation(stored: Owned, parts: Parts) -> None:
     await parts.admission.with_store(lambda: parts.jobs.delete(stored.id))
 
 
+@router.get(
+    "/{id}/photo.png",
+    summary="The photo as the job keeps it",
+    response_class=Response,
+    responses={200: {"content": {"image/png": {"schema": FILE_SCHEMA}}}},
+    dependencies=[Depends(no_options)],
+)
+async def read_photo(stored: Owned, parts: Parts) -> Response:
+    content = await parts.admission.with_store(lambda: encode(parts.jobs.photo(stored.id), "png"))
+    return Response(content, media_type="image/png", headers=PRIVATE)
+
+
 def _file_route(
     name: str, summary: str, media_type: str, write: Callable[[Explanation], bytes]
 ) -> None:
@@ -163,7 +179,7 @@ def _file_route(
             headers = {
                 "Whymask-Fidelity": f"{explanation.fidelity:.4f}",
                 "Whymask-Passes": str(explanation.passes),
-                "Cache-Control": "no-store",
+                **PRIVATE,
             }
             return Response(write(explanation), media_type=media_type, headers=headers)
 

@@ -1,4 +1,5 @@
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -84,6 +85,13 @@ def test_an_idempotency_key_names_one_job(server):
     assert server.start(headers=headers, **QUICK) == first != server.start(**QUICK)
     assert server.submit(headers=headers, seed=1, **QUICK).status_code == 409
     assert server.submit(saved(red_box((90, 90))), headers, **QUICK).status_code == 409
+    server.delete(first)
+    with ThreadPoolExecutor(4) as pool:
+        (second,) = set(
+            pool.map(lambda _: server.start(headers=headers, seed=1, **QUICK), range(4))
+        )
+    assert second != first
+    assert server.ended(second)["seed"] == 1
 
 
 @pytest.mark.parametrize(
@@ -93,6 +101,7 @@ def test_an_idempotency_key_names_one_job(server):
         ({"stride": 1}, "stride"),
         ({"stride": 20}, "leaves gaps"),
         ({"window": 32, "context": 24}, "as 40 does"),
+        ({"window": 40}, "up to 32"),
         ({"target": "dog"}, "point:X,Y"),
         ({"target": "box:0,0,999,9"}, "200x150"),
         ({"target": "object"}, "mask is empty"),

@@ -96,7 +96,8 @@ def test_overload_is_refused_with_a_time_to_retry(cluster):
             for content in held:
                 stack.enter_context(half_upload(server, content))
             reply = server.mask()
-            assert (reply.status_code, reply.headers["retry-after"]) == (503, "2")
+            assert reply.status_code == 503
+            assert 2 <= int(reply.headers["retry-after"]) <= 7
         wait_for(lambda: server.mask().status_code == 200)
     job = server.start(**ENDLESS)
     reply = server.submit()

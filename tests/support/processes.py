@@ -16,7 +16,7 @@ import pytest
 from tests.support.photos import red_box, saved
 
 BIN = Path(sys.executable).parent
-QUICK = {"effort": "exact", "window": 32, "stride": 32, "samples": 1}
+QUICK = {"effort": "exact", "window": 32, "stride": 32, "samples": 1, "fill": "neighbour"}
 LONG = {"effort": "exact", "stride": 8, "samples": 2}
 ENDLESS = {"effort": "exact", "samples": 10}
 

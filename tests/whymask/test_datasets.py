@@ -83,3 +83,11 @@ def test_unreadable_and_mis_sized_files_are_listed(tmp_path):
     Image.new("L", (5, 5)).save(tmp_path / "masks/2.png")
     with pytest.raises(DataError, match=r"(?s)0\.jpg.*not an image.*2\.png.*\(5, 5\)"):
         check_pairs(find_pairs(tmp_path), 1)
+
+
+def test_class_numbers_beside_a_void_label_are_refused(tmp_path):
+    labels = np.uint8(OBJECT)
+    labels[29] = 255
+    Image.fromarray(labels).save(tmp_path / "mask.png")
+    with pytest.raises(DataError, match="class numbers and 255"):
+        read_truth(tmp_path / "mask.png")

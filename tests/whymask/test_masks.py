@@ -1,3 +1,5 @@
+import io
+
 import numpy as np
 import pytest
 from PIL import Image, ImageFilter
@@ -51,6 +53,17 @@ def test_refining_moves_an_unsure_outline_to_the_photos_edge(method):
         m: ((refine(logits, photo, (200, 150), m) > 127) != truth).sum() for m in ("none", method)
     }
     assert wrong[method] < wrong["none"] / 4
+
+
+def test_refining_makes_no_object_where_the_model_sees_none():
+    photo = np.asarray(red_box())
+    logits = np.where(photo[..., 0] > 128, np.float32(-0.5), np.float32(-8))
+    assert refine(logits, photo, (200, 150), "edges").max() < 128
+
+
+def test_a_padded_profile_reaches_a_png():
+    photo = saved(red_box(), "JPEG", icc_profile=display_p3() + bytes(3))
+    assert result(photo, output="cutout").info["icc_profile"][4:].startswith(display_p3()[4:])
 
 
 @pytest.mark.parametrize("scale", [1, 8])
@@ -111,7 +124,14 @@ def test_saving_follows_the_file_name(tmp_path):
 
 def test_every_kind_of_source_gives_the_same_mask():
     content = COFFEE.read_bytes()
-    sources = COFFEE, str(COFFEE), content, opened(content), np.asarray(opened(content))
+    sources = (
+        COFFEE,
+        str(COFFEE),
+        content,
+        io.BytesIO(content),
+        opened(content),
+        np.asarray(opened(content)),
+    )
     first, *others = (whymask.mask(source, model="red").values for source in sources)
     assert all(np.array_equal(first, other) for other in others)
 

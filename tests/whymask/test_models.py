@@ -83,6 +83,12 @@ def test_one_image_never_changes_anothers_int8_result(catalog):
     )
 
 
+def test_a_crowd_gets_the_result_of_a_lone_pass():
+    model = Catalog(Settings(threads=2)).model("whymask-small")
+    inputs = model.card.input.normalise(model.view(Photo(COFFEE).reduced))[None]
+    assert np.array_equal(model.session(crowded=True)(inputs), model.session()(inputs))
+
+
 def test_quantised_weights_come_back_under_their_names():
     weight = np.random.default_rng(0).standard_normal((300, 224), np.float32)
     nodes = [

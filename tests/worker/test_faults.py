@@ -2,11 +2,15 @@
 
 import signal
 import subprocess
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import pytest
 import redis
+from fakeredis import FakeRedis, FakeServer
 from onnx import helper
 
 import whymask
@@ -22,6 +26,11 @@ from tests.support.processes import (
     unavailable,
     wait_for,
 )
+from whymask.options import ExplanationOptions
+from whymask.settings import Settings
+from worker.jobs import Jobs, Submission
+from worker.queues import PLAN, Queues
+from worker.tasks import MAX_ATTEMPTS, Tasks
 
 
 @pytest.fixture(scope="module")
@@ -91,20 +100,38 @@ def test_a_job_that_cannot_run_fails_with_its_reason(cluster, tmp_path):
     broken = onnx_file([helper.make_node("Relu", ["image"], ["out"])], {})
     install(tmp_path / "models/red", onnx_file(*redness()))
     install(tmp_path / "models/broken", broken)
+    (tmp_path / "models/linked").symlink_to(tmp_path / "models/red")
     server = cluster.serve(models=tmp_path / "models")
     ended = server.ended(server.start(model="broken"))
     assert ended["state"] == "failed"
     assert "(1, 3, 224, 224)" in ended["error"]
 
+    server.under_way(job := server.start(model="linked", **ENDLESS))
+    before = server.mask().content
     install(tmp_path / "models/red", onnx_file(*redness(gain=2)))
-    assert "was replaced" in server.ended(server.start())["error"]
+    assert "was replaced" in server.ended(job)["error"]
+    assert server.mask().content != before
+    assert server.ended(server.start(**QUICK))["state"] == "succeeded"
+
+
+def test_a_damaged_record_stops_no_other_job(cluster):
+    cluster.redis()
+    server = cluster.serve()
+    damaged, sound = server.start(**QUICK), server.start(**QUICK)
+    (cluster.store / "jobs" / damaged.rpartition("/")[2] / "request.json").write_text("")
+    with redis.Redis("127.0.0.1", cluster.redis_port) as connection:
+        connection.flushall()
+    assert server.get(f"{sound}/photo.png").status_code == 200
+    cluster.worker()
+    assert server.ended(sound)["state"] == "succeeded"
+    assert "damaged" in server.get(damaged).json()["detail"]
 
 
 def test_a_job_that_always_crashes_ends_as_failed(cluster):
     cluster.redis()
     server = cluster.serve()
     job = server.start(**QUICK)
-    next(cluster.store.rglob("photo-*")).write_text("damaged")
+    next(cluster.store.rglob("photo.npz")).write_text("damaged")
     cluster.worker()
     ended = server.ended(job)
     assert ended["state"] == "failed"
@@ -115,7 +142,7 @@ def test_ended_jobs_expire_with_their_photos_and_running_ones_stay(cluster):
     server = cluster.serve(retention_s=1)
     running, ended = server.start(**ENDLESS), server.start(effort="preview")
     wait_for(lambda: server.get(ended).status_code == 404)
-    wait_for(lambda: len(list(cluster.store.rglob("photo-*"))) == 1)
+    wait_for(lambda: len(list(cluster.store.rglob("photo.npz"))) == 1)
     assert server.get(running).json()["state"] == "running"
 
 
@@ -145,10 +172,10 @@ def test_hosts_share_an_s3_store(cluster, wanted, tmp_path):
     assert_same_result(other, job, wanted)
     assert other.post(f"{job}/cancel").json()["state"] == "succeeded"
     folder = f"/buckets/jobs/whymask/jobs/{job.rpartition('/')[2]}/"
-    assert "photo-" in filer.get(folder).text
+    assert "photo.npz" in filer.get(folder).text
     other.delete(job)
     assert one.get(job).status_code == 404
-    assert "photo-" not in filer.get(folder).text
+    assert "photo.npz" not in filer.get(folder).text
 
 
 def test_a_full_disk_gives_a_clear_error_and_leaves_no_half_job(cluster):
@@ -168,8 +195,30 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_no_half_job(cluster):
 
     (store / "ballast").write_bytes(bytes(600_000))
     job = server.start(**QUICK)
-    wait_for(lambda: "No space left" in process.log.read_text().partition('"status": 202')[2])
-    assert server.get(job).json()["state"] == "running"
+    assert "disk is full" in server.until(job, lambda found: found["error"])["error"]
     assert server.mask().status_code == 200
     (store / "ballast").unlink()
     assert_same_result(server, job, whymask.explain(red_box(), model="red", **QUICK))
+
+
+def test_workers_that_finish_a_round_together_plan_the_next_once(tmp_path, catalog):
+    jobs, queues = Jobs(Settings(store=str(tmp_path))), Queues(FakeRedis(server=FakeServer()))
+    photo, options = np.asarray(red_box()), ExplanationOptions(fill="constant")
+    job = jobs.submit(
+        Submission(photo, (200, 150), catalog.model("red").card, options), "", None
+    ).id
+    Tasks(jobs, queues, catalog).perform(job, PLAN)
+    shards = [task.args[1] for task in queues.by_effort["standard"].jobs]
+    create, together = jobs.create, threading.Barrier(len(shards), timeout=60)
+
+    def create_slowly(job, name, content):
+        created = create(job, name, content)
+        together.wait() if name in shards else time.sleep(0.05)
+        return created
+
+    jobs.create = create_slowly
+    with ThreadPoolExecutor(len(shards)) as pool:
+        list(pool.map(lambda shard: Tasks(jobs, queues, catalog).perform(job, shard), shards))
+    assert len(shards) > MAX_ATTEMPTS
+    assert jobs.ending(job) is None
+    assert "round-001.json" in jobs.files(job)

@@ -2,8 +2,8 @@
 
 import io
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from pydantic import BaseModel
 
 from whymask.encoding import encode
 from whymask.errors import OptionError
+from whymask.files import write_whole
 from whymask.fse import pictures, targets
 from whymask.fse.figure import figure
 from whymask.fse.kriging import Survey
@@ -22,7 +23,6 @@ from whymask.geometry import Bytes, Floats, Size, resize, size_of
 from whymask.options import ExplanationOptions
 from whymask.refinement import refine
 
-SAVED: tuple[Picture, ...] = ("evidence", "overlay", "influence", "mask", "figure")
 AREA_REACH = 8.0
 """In grid pixels: the distance over which passes share out the area that they stand for."""
 
@@ -60,14 +60,24 @@ class Subject:
 @dataclass(frozen=True)
 class Explanation:
     subject: Subject
-    shards: Sequence[Passes]
     target: str
+    shards: Sequence[Passes] = ()
+    total: Floats | float = 0.0
+    """(y, x): the change, summed over the windows of `shards`."""
+
+    def plus(self, more: Iterable[Passes]) -> "Explanation":
+        """With further passes. Their means join `total`, as thousands would fill the memory."""
+        shards, total = list(self.shards), self.total
+        for shard in more:
+            total = total + shard.mean.astype(np.float32) * len(shard.windows)
+            shards.append(replace(shard, mean=np.empty(0, np.float16)))
+        return replace(self, shards=shards, total=total)
 
     def at(self, target: str) -> "Explanation":
         """The same passes, read for another target."""
         checked = ExplanationOptions(target=target).target
         targets.weights(checked, self.logits, self.subject.size)
-        return self if checked == self.target else Explanation(self.subject, self.shards, checked)
+        return self if checked == self.target else replace(self, target=checked)
 
     @property
     def logits(self) -> Floats:
@@ -89,12 +99,12 @@ class Explanation:
     def survey(self) -> Survey:
         options = self.subject.options
         windows = Windows(options.window, options.stride)
-        sums, counts = np.zeros((2, windows.count), np.float32)
+        sums, counts = np.zeros((2, windows.count))
         for shard, values in zip(self.shards, self._values(), strict=True):
             np.add.at(sums, shard.windows, values * shard.samples)
             np.add.at(counts, shard.windows, shard.samples)
-        means = (sums / counts.clip(min=1)).reshape(windows.shape)
-        return Survey(windows, means, counts.reshape(windows.shape), options.distinct_samples)
+        grids = np.array([sums / counts.clip(min=1), counts], np.float32).reshape(2, *windows.shape)
+        return Survey(windows, grids[0], grids[1], options.distinct_samples)
 
     @property
     def fidelity(self) -> float:
@@ -113,13 +123,13 @@ class Explanation:
         if not self.shards:
             return np.zeros_like(self.logits)
         if survey.complete:
-            parts = (s.mean * np.float32(len(s.windows) / survey.counts.size) for s in self.shards)
+            mean = self.total / survey.counts.size
         else:
             # Each window is shared among the passes near it: that is the area they stand for.
             near = survey.windows.gaussian(AREA_REACH) + np.float32(1e-6)
             areas = (near @ (1 / (near @ survey.counts @ near)) @ near).ravel() / survey.counts.size
-            parts = (np.tensordot(areas[s.windows] * s.samples, s.cells, 1) for s in self.shards)
-        return resize(np.asarray(sum(parts), np.float32), size_of(self.logits))
+            mean = sum(np.tensordot(areas[s.windows] * s.samples, s.cells, 1) for s in self.shards)
+        return resize(np.asarray(mean, np.float32), size_of(self.logits))
 
     @property
     def statistics(self) -> Statistics:
@@ -139,8 +149,6 @@ class Explanation:
                 return pictures.on_photo(self.evidence, photo)
             case "mask":
                 return refine(self.logits, photo, size, "edges")
-            case "photo":
-                return photo
             case "figure":
                 return figure(
                     photo, self.picture("mask"), self.evidence, self.target, self.fidelity
@@ -158,7 +166,6 @@ class Explanation:
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Write the pictures and the arrays."""
-        Path(folder).mkdir(parents=True, exist_ok=True)
-        for name in SAVED:
-            Path(folder, f"{name}.png").write_bytes(self.png(name))
-        Path(folder, "arrays.npz").write_bytes(self.arrays())
+        for name in pictures.DESCRIPTIONS:
+            write_whole(Path(folder, f"{name}.png"), self.png(name))
+        write_whole(Path(folder, "arrays.npz"), self.arrays())

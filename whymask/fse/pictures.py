@@ -7,14 +7,13 @@ import numpy as np
 
 from whymask.geometry import Bytes, Floats, Size, resize, size_of
 
-Picture = Literal["evidence", "overlay", "influence", "mask", "figure", "photo"]
+Picture = Literal["evidence", "overlay", "influence", "mask", "figure"]
 DESCRIPTIONS: dict[Picture, str] = {
     "evidence": "The evidence: red speaks for the target, blue against it",
     "overlay": "The evidence drawn on the photo",
     "influence": "How much each output pixel depends on the windows",
     "mask": "The mask that is being explained",
     "figure": "Photo, mask, evidence and colour bar in one picture",
-    "photo": "The photo as the job keeps it",
 }
 
 STOPS = np.array([(20, 70, 190), (110, 160, 235), (255, 255, 255), (245, 125, 105), (190, 15, 30)])

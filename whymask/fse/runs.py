@@ -52,10 +52,9 @@ def explain(
 ) -> Explanation:
     """The whole explanation, in this process. `on_progress` gets the passes so far."""
     subject = subject_of(photo.reduced, photo.size, model, options)
-    explanation = Explanation(subject, (), options.target)
+    explanation = Explanation(subject, options.target)
     while draws := plans.next_round(options, explanation.survey):
         for part in draws.split(passes_a_shard(model)):
-            shards = (*explanation.shards, run_draws(subject, model, part))
-            explanation = Explanation(subject, shards, options.target)
+            explanation = explanation.plus([run_draws(subject, model, part)])
             on_progress(explanation.passes)
     return explanation

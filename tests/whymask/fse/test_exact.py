@@ -70,7 +70,7 @@ def test_against_captums_occlusion(catalog, name, window, stride):
 
 
 def test_against_a_closed_form(tmp_path, catalog):
-    """logit = the normalised red value. A constant fill zeroes it in the window and nowhere else."""
+    """The logit is the normalised red value, which a constant fill zeroes in the window."""
     nodes = [helper.make_node("Conv", ["image", "red"], ["out"])]
     graph = onnx_file(nodes, {"red": np.reshape([1, 0, 0], (1, 3, 1, 1))})
     pixels = np.random.default_rng(0).integers(256, size=(224, 224, 3), dtype=np.uint8)
