@@ -54,7 +54,7 @@ def read_card(folder: Path) -> Card:
     try:
         fields = json.loads((folder / CARD_FILE).read_bytes())
         if isinstance(fields, dict) and (found := fields.get("format_version")) != FORMAT:
-            raise ModelError(f"{where} has format_version {found}; this release reads {FORMAT}.")
+            raise ModelError(f"{where} has format_version {found!r}; this release reads {FORMAT}.")
         return Card.model_validate(fields)
     except OSError as error:
         raise ModelError(f"{where} cannot be read: {error.strerror}.") from error

@@ -11,7 +11,7 @@ from whymask.geometry import Bytes, Floats
 class Preprocessing(BaseModel):
     """input = (pixel * scale - mean) / std, with `mean` and `std` in the order of `channels`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     size: tuple[PositiveInt, PositiveInt]
     """Width and height. The whole photo is stretched to them."""

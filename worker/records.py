@@ -40,7 +40,7 @@ class Request(BaseModel):
                 return cls.model_validate_json(content)
         except ValueError as error:
             raise JobFormatError("The job's record is damaged.") from error
-        raise JobFormatError(f"The job has format_version {found}; this release reads {FORMAT}.")
+        raise JobFormatError(f"The job has format_version {found!r}; this release reads {FORMAT}.")
 
 
 class Round(BaseModel):
