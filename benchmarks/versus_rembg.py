@@ -24,6 +24,12 @@ def ask_rembg(server: Server, photo: bytes, output: str) -> Reply:
     return server.ok("POST", "/api/remove", photo, model="u2net", om=str(output == "mask").lower())
 
 
+def rested(ask: Ask, photo: bytes, output: str) -> Reply:
+    """A server's threads spin on for a while after a reply, on the cores that both share."""
+    time.sleep(0.15)
+    return ask(photo, output)
+
+
 def row(title: str, unit: str, ours: float, theirs: float, more_is_better: bool = False) -> None:
     ratio = ours / theirs if more_is_better else theirs / ours
     print(f"| {title} | {ours:.4g} {unit} | {theirs:.4g} {unit} | {ratio:.1f} |", flush=True)
@@ -56,7 +62,7 @@ def main() -> None:
 
         for title, photos in (("400x300", small), ("12 megapixels", large)):
             for output in ("mask", "cutout"):
-                replies = [[ask(photo, output) for ask in askers] for photo in photos]
+                replies = [[rested(ask, photo, output) for ask in askers] for photo in photos]
                 ours, theirs = (median(r[side].seconds for r in replies) * 1000 for side in (0, 1))
                 row(f"{title}, {output}", "ms", ours, theirs)
                 ours, theirs = (mean(len(r[side].body) for r in replies) / 1000 for side in (0, 1))

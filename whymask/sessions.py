@@ -34,6 +34,8 @@ class Runtime:
         options.log_severity_level = 3
         # Threads that spin on after a pass would take the cores from decoding and encoding.
         options.add_session_config_entry("session.force_spinning_stop", "1")
+        # Work is handed out in small pieces, so that a thread that is held up delays no other.
+        options.add_session_config_entry("session.dynamic_block_base", "4")
         # The default search times every algorithm again for each new shape.
         cuda = [(CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})] if provider == CUDA else []
         return onnxruntime.InferenceSession(graph, options, [*cuda, CPU], enable_fallback=False)

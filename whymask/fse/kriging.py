@@ -1,8 +1,8 @@
 """Estimating every window's effect from a few, and how good that estimate is.
 
-The model is effect = amplitude * (field + noise). The amplitude is large near the object's
-outline and tiny elsewhere, and is read off the passes. The field is a Gaussian process whose
-covariance follows the overlap of two windows. The noise comes from the random fill.
+The model is effect = amplitude * (field + noise). The amplitude says how much a region matters,
+and is read off the passes. The field is a Gaussian process with a local and a broad part. The
+noise comes from the random fill. The constants are fitted to maps of the bundled model.
 """
 
 from dataclasses import dataclass
@@ -13,13 +13,12 @@ import numpy as np
 from whymask.fse.windows import Windows
 from whymask.geometry import Floats
 
-AMPLITUDE_REACH = 0.5
-"""In windows, like the other reaches."""
-BROAD_REACH = 2.0
-BROAD_WEIGHT = 0.02
-FIELD_REACH = 1.0
-NOISE = 0.5
-SIMULATIONS = 12
+AMPLITUDE_PARTS = ((0.75, 1.0), (2.0, 0.02))
+"""Reach, in windows, and weight. The broad part fills the gaps between few passes."""
+FIELD_PARTS = ((0.75, 0.55), (6.0, 0.25))
+"""Reach, in windows, and variance."""
+NOISE = 0.2
+SIMULATIONS = 6
 SOLVER_STEPS = 40
 FIDELITY_SIZE = (56, 56)
 
@@ -53,37 +52,45 @@ class Survey:
         seen, squares = (self.counts > 0).astype(np.float32), np.square(self.means)
         weight = np.full_like(squares, 1e-4)
         power = weight * squares.sum() / max(1, seen.sum())
-        for reach, share in ((AMPLITUDE_REACH, 1.0), (BROAD_REACH, BROAD_WEIGHT)):
+        for reach, share in AMPLITUDE_PARTS:
             kernel = self.windows.gaussian(reach * max(self.windows.side, 8))
             power = power + share * _smooth(kernel, squares)
             weight = weight + share * _smooth(kernel, seen)
         return np.asarray(np.sqrt(power / weight).clip(min=1e-12), np.float32)
 
     @cached_property
-    def _covariance(self) -> Floats:
-        """Along one axis."""
-        distance = np.abs(self.windows.starts[:, None] - self.windows.starts)
-        return np.asarray(1 - distance / (FIELD_REACH * self.windows.side), np.float32).clip(min=0)
+    def _kernels(self) -> list[Floats]:
+        """Each part's covariance along one axis."""
+        distance = np.abs(self.windows.starts[:, None] - self.windows.starts) / self.windows.side
+        return [
+            (variance**0.5 * np.exp(-distance / reach).clip(min=1e-9)).astype(np.float32)
+            for reach, variance in FIELD_PARTS
+        ]
+
+    def _covary(self, values: Floats) -> Floats:
+        return np.add.reduce(
+            [_smooth(kernel, values) for kernel in self._kernels], dtype=np.float32
+        )
 
     def _krige(self, observed: Floats) -> Floats:
         """The field's posterior mean for each of `observed` (case, row, column).
 
-        The covariance is separable, so conjugate gradients need only small matrix products.
+        Each part is separable, so conjugate gradients need only small matrix products.
         """
         seen, noise = self.counts > 0, NOISE / self.counts.clip(min=1)
         solution = np.zeros_like(observed)
         direction = residual = observed * seen
         error = first_error = _dot(residual, residual)
         for _ in range(SOLVER_STEPS):
-            product = _smooth(self._covariance, direction) * seen + noise * direction
+            product = self._covary(direction) * seen + noise * direction
             step = error / (_dot(direction, product) + 1e-30)
             solution += step * direction
             residual = residual - step * product
             error, last_error = _dot(residual, residual), error
-            if (error <= 1e-4 * first_error).all():
+            if (error <= 1e-3 * first_error).all():
                 break
             direction = residual + error / (last_error + 1e-30) * direction
-        return _smooth(self._covariance, solution)
+        return self._covary(solution)
 
     @cached_property
     def effects(self) -> Floats:
@@ -101,10 +108,10 @@ class Survey:
         """
         if self.complete or not self.means.any():
             return float(self.complete)
-        shape = (3, SIMULATIONS, *self.windows.shape)
-        white, noise, exact_noise = np.random.default_rng(0).standard_normal(shape, np.float32)
-        scales, axes = np.linalg.eigh(self._covariance)
-        field = _smooth(axes * np.sqrt(scales.clip(min=0)), white)
+        shape = (2 + len(self._kernels), SIMULATIONS, *self.windows.shape)
+        noise, exact_noise, *whites = np.random.default_rng(0).standard_normal(shape, np.float32)
+        roots = map(np.linalg.cholesky, self._kernels)
+        field = sum(_smooth(root, white) for root, white in zip(roots, whites, strict=True))
         observed = field + noise * np.sqrt(NOISE / self.counts.clip(min=1))
         exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
         errors = self.windows.spread(

@@ -12,7 +12,7 @@ from whymask.fse.windows import Indices, Windows
 from whymask.options import ExplanationOptions
 
 BUDGETS = {"preview": 256, "standard": 1024}
-GOAL = 0.97
+GOAL = 0.95
 """The fidelity at which `standard` stops."""
 PILOT_SIDE = 14
 ROUND = 128

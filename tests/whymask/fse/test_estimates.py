@@ -7,7 +7,7 @@ from tests.support.photos import COFFEE, red_box
 from whymask.errors import OptionError
 from whymask.fse import pictures
 
-LAYOUT = {"model": "red", "stride": 4, "samples": 2}
+LAYOUT = {"model": "red", "stride": 4, "fill": "constant"}
 
 
 def correlation(first, second):
