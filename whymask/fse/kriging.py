@@ -68,9 +68,7 @@ class Survey:
         ]
 
     def _covary(self, values: Floats) -> Floats:
-        return np.add.reduce(
-            [_smooth(kernel, values) for kernel in self._kernels], dtype=np.float32
-        )
+        return np.asarray(sum(_smooth(kernel, values) for kernel in self._kernels))
 
     def _krige(self, observed: Floats) -> Floats:
         """The field's posterior mean for each of `observed` (case, row, column).
