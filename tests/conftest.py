@@ -38,8 +38,13 @@ def _private_settings(models, tmp_path_factory):
         patch.setenv("WHYMASK_STORE", str(tmp_path_factory.mktemp("store")))
         patch.setenv("WHYMASK_DEVICE", "cpu")
         patch.setenv("HF_HUB_OFFLINE", "1")
-        api._catalog.cache_clear()
         yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_library():
+    """The library reads its settings once, and tests change them."""
+    api._catalog.cache_clear()
 
 
 @pytest.fixture(scope="session")

@@ -70,8 +70,8 @@ class Survey:
     def _covary(self, values: Floats) -> Floats:
         return np.asarray(sum(_smooth(kernel, values) for kernel in self._kernels))
 
-    def _krige(self, observed: Floats) -> Floats:
-        """The field's posterior mean for each of `observed` (case, row, column).
+    def _solve(self, observed: Floats) -> Floats:
+        """Kriging weights for each of `observed` (..., row, column). `_covary` makes them a field.
 
         Each part is separable, so conjugate gradients need only small matrix products.
         """
@@ -88,21 +88,25 @@ class Survey:
             if (error <= 1e-3 * first_error).all():
                 break
             direction = residual + error / (last_error + 1e-30) * direction
-        return self._covary(solution)
+        return solution
+
+    @cached_property
+    def _weights(self) -> Floats:
+        return self._solve(self.means / self.amplitude)
 
     @cached_property
     def effects(self) -> Floats:
         """(row, column): each window's effect, measured or estimated."""
         if self.complete:
             return self.means
-        return np.asarray(self.amplitude * self._krige(self.means / self.amplitude), np.float32)
+        return np.asarray(self.amplitude * self._covary(self._weights), np.float32)
 
     @cached_property
     def fidelity(self) -> float:
         """The expected correlation of the evidence map with the exact one.
 
         Fields drawn from the model are surveyed at the same windows and estimated the same way.
-        Their errors stand for the error of the real estimate.
+        Their errors stand for the real one, scaled by how rough the real passes are beside them.
         """
         if self.complete or not self.means.any():
             return float(self.complete)
@@ -112,8 +116,8 @@ class Survey:
         field = sum(_smooth(root, white) for root, white in zip(roots, whites, strict=True))
         observed = field + noise * np.sqrt(NOISE / self.counts.clip(min=1))
         exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
-        errors = self.windows.spread(
-            self.amplitude * (self._krige(observed) - exact), FIDELITY_SIZE
-        )
+        missed = self.amplitude * (self._covary(self._solve(observed)) - exact)
+        roughness = (self._weights * self.means / self.amplitude).sum() / (self.counts > 0).sum()
+        error = roughness * self.windows.spread(missed, FIDELITY_SIZE).var((1, 2)).mean()
         signal = self.windows.spread(self.effects, FIDELITY_SIZE).var()
-        return float(np.sqrt(signal / (signal + errors.var((1, 2)).mean() + 1e-30)))
+        return float(np.sqrt(signal / (signal + error + 1e-30)))

@@ -12,7 +12,7 @@ from whymask.fse.windows import Indices, Windows
 from whymask.options import ExplanationOptions
 
 BUDGETS = {"preview": 256, "standard": 1024}
-GOAL = 0.95
+GOAL = 0.96
 """The fidelity at which `standard` stops."""
 PILOT_SIDE = 14
 ROUND = 128
@@ -41,8 +41,8 @@ def _pilot(windows: Windows) -> Indices:
 def _where_it_matters(survey: Survey, passes: int) -> Draws:
     """Keep the density of passes in proportion to the amplitude, which minimises the error."""
     windows, counts = survey.windows, survey.counts.astype(np.int64)
-    near = windows.gaussian(SPACING * windows.side)
-    # Rounding keeps the last bits of a pass, which differ between machines, out of the plan.
+    # Rounding keeps the last bits of passes and sums, which differ between machines, from the plan.
+    near = np.round(64 * windows.gaussian(SPACING * windows.side)).astype(np.float64) / 64
     worth = np.exp2(np.round(8 * np.log2(survey.amplitude)) / 8) * (counts < survey.samples)
     density = near @ survey.counts @ near + 0.5
     chosen, firsts = [], []
