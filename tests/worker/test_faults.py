@@ -203,7 +203,7 @@ def test_a_full_disk_gives_a_clear_error_and_leaves_no_half_job(cluster):
 
 def test_workers_that_finish_a_round_together_plan_the_next_once(tmp_path, catalog):
     jobs, queues = Jobs(Settings(store=str(tmp_path))), Queues(FakeRedis(server=FakeServer()))
-    photo, options = np.asarray(red_box()), ExplanationOptions(fill="constant")
+    photo, options = np.asarray(red_box()), ExplanationOptions(fill="neighbour")
     job = jobs.submit(
         Submission(photo, (200, 150), catalog.model("red").card, options), "", None
     ).id

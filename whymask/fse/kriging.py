@@ -49,7 +49,8 @@ class Survey:
     @cached_property
     def amplitude(self) -> Floats:
         """The typical size of the effect round each window."""
-        seen, squares = (self.counts > 0).astype(np.float32), np.square(self.means)
+        # In double precision, so that plans do not depend on the order of these sums.
+        seen, squares = (self.counts > 0).astype(float), np.square(self.means, dtype=float)
         weight = np.full_like(squares, 1e-4)
         power = weight * squares.sum() / max(1, seen.sum())
         for reach, share in AMPLITUDE_PARTS:

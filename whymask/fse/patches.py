@@ -5,6 +5,7 @@ gives the covariance for any window and context.
 """
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import Path
@@ -12,6 +13,7 @@ from pathlib import Path
 import cv2
 import numpy as np
 from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
 
 from whymask.fse.windows import GRID
 from whymask.geometry import Bytes, Floats
@@ -44,6 +46,12 @@ def fit(images: Iterable[Bytes]) -> Statistics:
     waves = np.cos(np.pi * np.outer(np.arange(MAX_LAG), np.arange(GRID)) / GRID)
     covariance = waves @ power @ waves.T / (len(stack) * GRID**2)
     return Statistics(mean.astype(np.float32), rotation.astype(np.float32), covariance)
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For drawing. BLAS rounds differently for each number of threads, which would alter plans."""
+    limit: AbstractContextManager[object] = threadpool_limits(1, "blas")
+    return limit
 
 
 @cache
@@ -84,7 +92,8 @@ def conditional(side: int, margin: int, sides: tuple[bool, bool, bool, bool]) ->
     lags, known = (np.abs(y[:, None] - y), np.abs(x[:, None] - x)), int(ring.sum())
     weights, noise = [], []
     for covariance in shipped().covariance:
-        factor = np.linalg.cholesky(covariance[lags] + ROUNDING_VARIANCE * np.eye(len(y)))
-        weights.append(np.linalg.solve(factor[:known, :known].T, factor[known:, :known].T).T)
+        with one_thread():
+            factor = np.linalg.cholesky(covariance[lags] + ROUNDING_VARIANCE * np.eye(len(y)))
+            weights.append(np.linalg.solve(factor[:known, :known].T, factor[known:, :known].T).T)
         noise.append(factor[known:, known:].astype(np.float32))
     return Conditional(ring, np.array(weights, np.float32), np.array(noise))

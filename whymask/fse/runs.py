@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from whymask.fse import plans, targets
+from whymask.fse import patches, plans, targets
 from whymask.fse.explanation import Explanation, Subject
 from whymask.fse.fills import Scene
 from whymask.fse.passes import Draws, Passes, run_passes
@@ -41,7 +41,8 @@ def run_draws(
     scene = Scene(model.view(subject.photo), model.card.input, subject.options)
     target = targets.weights(subject.options.target, subject.logits, subject.size)
     batch = model.session(explaining=True).batch
-    return run_passes(predict, scene, draws, subject.logits, target, batch)
+    with patches.one_thread():
+        return run_passes(predict, scene, draws, subject.logits, target, batch)
 
 
 def explain(
