@@ -63,10 +63,7 @@ class Survey:
     def _kernels(self) -> list[Floats]:
         """Each part's covariance along one axis."""
         distance = np.abs(self.windows.starts[:, None] - self.windows.starts) / self.windows.side
-        return [
-            (variance**0.5 * np.exp(-distance / reach).clip(min=1e-9)).astype(np.float32)
-            for reach, variance in FIELD_PARTS
-        ]
+        return [variance**0.5 * np.exp(-distance / reach) for reach, variance in FIELD_PARTS]
 
     def _covary(self, values: Floats) -> Floats:
         return np.asarray(sum(_smooth(kernel, values) for kernel in self._kernels))
@@ -77,6 +74,8 @@ class Survey:
         Each part is separable, so conjugate gradients need only small matrix products.
         """
         seen, noise = self.counts > 0, NOISE / self.counts.clip(min=1)
+        # In single precision, the steps would grow rounding to a thousandth of the map.
+        observed = observed.astype(float)
         solution = np.zeros_like(observed)
         direction = residual = observed * seen
         error = first_error = _dot(residual, residual)
