@@ -1,5 +1,6 @@
 """One picture, saved in the ways that people save pictures."""
 
+import functools
 import io
 import struct
 
@@ -41,8 +42,9 @@ def oriented(image, orientation, format="JPEG", **options):
     return saved(stored, format, exif=exif.tobytes(), **options)
 
 
+@functools.cache
 def display_p3():
-    """sRGB's profile with Display P3's primaries."""
+    """sRGB's profile with Display P3's primaries. Made once, as it holds its time of making."""
     profile = bytearray(ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes())
     for tag, colour in P3_COLOURANTS.items():
         (offset,) = struct.unpack_from(">I", profile, profile.index(tag) + 4)
