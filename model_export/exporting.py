@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 import torch
+from timm.layers.attention import Attention
 from torch import nn
 
 from model_export.checkpoints import Checkpoint
@@ -16,7 +17,8 @@ from whymask.errors import ModelError
 from whymask.sessions import CPU, Runtime
 
 log = logging.getLogger(__name__)
-OPSET = 18
+OPSET = 20
+"""The first with GELU as one operator."""
 OUTPUT = "logits"
 PARITY_BATCHES = (1, 3)
 PARITY_TOLERANCE = 1e-3
@@ -25,6 +27,9 @@ PARITY_TOLERANCE = 1e-3
 
 def to_onnx(network: nn.Module, size: int) -> bytes:
     """With int8 weights under their PyTorch names. Side outputs stay, for fine-tuning."""
+    for layer in network.modules():
+        if isinstance(layer, Attention):
+            layer.fused_attn = False  # The fused form exports to a slower graph.
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(

@@ -12,7 +12,7 @@ import numpy as np
 from whymask import colours
 from whymask.geometry import Box, Bytes, Size, resize, size_of
 from whymask.images import Photo
-from whymask.refinement import local_colour
+from whymask.refinement import local_colour, palette
 
 TILE = 256
 HIGHLIGHT = "00c878"
@@ -54,7 +54,7 @@ def _object_colours(photo: Photo, mask: Bytes) -> Bytes:
     if photo.small.mode == "RGBA":
         weights *= small[..., 3] / np.float32(255)
         small = np.asarray(colours.on_white(photo.small))
-    return local_colour(small, weights).round().astype(np.uint8)
+    return np.dstack([*local_colour(palette(small), weights)]).round().astype(np.uint8)
 
 
 def cutout(photo: Photo, mask: Bytes, box: Box, background: str | None) -> Bytes:

@@ -57,6 +57,19 @@ def float_weights(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
     return weights
 
 
+def _absorb_next(product: onnx.NodeProto, graph: onnx.GraphProto, op: str) -> NDArray[Any] | None:
+    """If all that reads `product` is one `op` with a stored vector, drop it and return that."""
+    readers = [node for node in graph.node if product.output[0] in node.input]
+    if [node.op_type for node in readers] != [op]:
+        return None
+    for tensor in graph.initializer:
+        if tensor.name == readers[0].input[1] and len(tensor.dims) == 1:
+            product.output[0] = readers[0].output[0]
+            graph.node.remove(readers[0])
+            return numpy_helper.to_array(tensor)
+    return None
+
+
 def _use_int8_products(model: onnx.ModelProto) -> None:
     """Linear layers multiply in int8, with activation ranges taken from each call's input."""
     graph, stored = model.graph, _stored(model.graph)
@@ -66,13 +79,21 @@ def _use_int8_products(model: onnx.ModelProto) -> None:
         for node in graph.node
         if node.op_type == "Transpose" and node.input[0] in stored
     }
-    for node in graph.node:
+    for node in list(graph.node):
+        if node.op_type == "Gelu":
+            # Its error is far below that of the products.
+            node.ClearField("attribute")
+            node.attribute.append(helper.make_attribute("approximate", "tanh"))
         if node.op_type == "MatMul" and (name := transposed.get(node.input[1])):
-            columns = f"{node.output[0]}.columns"
-            levels = numpy_helper.to_array(tensors[name]).T
-            graph.initializer.append(numpy_helper.from_array(levels, columns))
+            levels, scale = (numpy_helper.to_array(tensors[key]) for key in (name, f"{name}.scale"))
+            bias, gain = _absorb_next(node, graph, "Add"), _absorb_next(node, graph, "Mul")
+            bias = np.zeros_like(scale) if bias is None else bias
+            if gain is not None:
+                scale, bias = scale * gain, bias * gain
+            names = [f"{node.output[0]}.{part}" for part in ("columns", "scale", "bias")]
+            graph.initializer.extend(map(numpy_helper.from_array, (levels.T, scale, bias), names))
             node.op_type, node.domain = "DynamicQuantizeMatMul", RUNTIME_DOMAIN
-            node.input[1:] = [columns, f"{name}.scale"]
+            node.input[1:] = [*names[:2], "", names[2]]
     if transposed:
         model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
 

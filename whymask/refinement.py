@@ -12,8 +12,8 @@ from whymask.options import Refine
 
 PALETTE_PIXELS = 112 * 112
 """Local colours vary slowly, so a map this small holds them."""
-PALETTE_SIGMA = 1.5
-COLOUR_NOISE = 20.0
+PALETTE_SIGMA = 0.8
+COLOUR_NOISE = 30.0
 """Object and background colours nearer than this, in 8-bit steps, say little about a pixel."""
 COLOUR_WEIGHT = 2.0
 """The most that a pixel's colour can move its log-odds."""
@@ -31,17 +31,23 @@ def to_bytes(logits: Floats) -> Bytes:
     return np.asarray(cv2.convertScaleAbs(sigmoid(logits), alpha=255), np.uint8)
 
 
-def local_colour(pixels: Bytes, weights: Floats) -> Floats:
-    """The mean of nearby `pixels` (y, x, RGB) under `weights` (y, x), as a small map."""
-    size = fit_within(size_of(pixels), PALETTE_PIXELS)
+def palette(pixels: Bytes) -> Floats:
+    """A small copy (RGB, y, x) of `pixels`. NumPy is several times faster with channels first."""
+    small = resize(pixels, fit_within(size_of(pixels), PALETTE_PIXELS))
+    return np.array(cv2.split(small), np.float32)
+
+
+def local_colour(colours: Floats, weights: Floats) -> Floats:
+    """The mean of the nearby `colours` of a palette, under `weights` (y, x)."""
+
+    def gather(values: Floats) -> Floats:
+        # Far from any weight, the mean over the whole photo takes over.
+        far = 1e-4 * values.mean() / weights.mean()
+        return np.asarray(cv2.GaussianBlur(values, (0, 0), PALETTE_SIGMA) + far, np.float32)
+
     # The fourth power keeps out the cells that an edge crosses.
-    weights = np.square(np.square(resize(weights, size)))[..., None] + np.float32(1e-12)
-    weighted = np.concatenate([resize(pixels, size) * weights, weights], axis=2)
-    blurred = np.asarray(cv2.GaussianBlur(weighted, (0, 0), PALETTE_SIGMA), np.float32)
-    # Far from any weight, the mean over the whole photo takes over.
-    overall = np.array(cv2.mean(weighted), np.float32)
-    blurred += overall * (1e-4 / overall[3])
-    return blurred[..., :3] / blurred[..., 3:]
+    weights = np.square(np.square(resize(weights, size_of(colours[0])))) + np.float32(1e-12)
+    return np.array([gather(plane * weights) for plane in colours]) / gather(weights)
 
 
 def snap_to_edges(logits: Floats, pixels: Bytes) -> Floats:
@@ -49,18 +55,21 @@ def snap_to_edges(logits: Floats, pixels: Bytes) -> Floats:
 
     The nudge is bounded and acts only near the outline, so it cannot make or remove an object.
     """
-    size, probability = size_of(pixels), sigmoid(logits)
-    inside, outside = local_colour(pixels, probability), local_colour(pixels, 1 - probability)
+    size, colours = size_of(pixels), palette(pixels)
+    probability = resize(sigmoid(logits), size_of(colours[0]))
+    inside, outside = local_colour(colours, probability), local_colour(colours, 1 - probability)
     apart = inside - outside
     # slope . pixel + offset runs from -1 at the background's colour to 1 at the object's.
-    slope = 2 * apart / (np.square(apart).sum(2, keepdims=True) + COLOUR_NOISE**2)
+    slope = 2 * apart / (np.square(apart).sum(0) + COLOUR_NOISE**2)
+    side = resize(-(slope * (inside + outside)).sum(0) / 2, size)
+    for part, plane in zip(slope, cv2.split(pixels), strict=True):
+        side += resize(part, size) * plane
     is_object = (logits > 0).astype(np.float32)
     outline = cv2.morphologyEx(is_object, cv2.MORPH_GRADIENT, np.ones((OUTLINE_WIDTH,) * 2))
-    offset = -(slope * (inside + outside)).sum(2) / 2
-    products = cv2.multiply(resize(slope, size), pixels, dtype=cv2.CV_32F)
-    side = cv2.transform(products, np.ones((1, 3), np.float32)) + resize(offset, size)
-    weight = resize(COLOUR_WEIGHT * np.asarray(cv2.blur(outline, (3, 3)), np.float32), size)
-    return np.asarray(resize(logits, size) + weight * side.clip(-1, 1), np.float32)
+    side.clip(-1, 1, out=side)
+    side *= resize(COLOUR_WEIGHT * np.asarray(cv2.blur(outline, (3, 3)), np.float32), size)
+    side += resize(logits, size)
+    return side
 
 
 def dense_crf(logits: Floats, pixels: Bytes) -> Floats:
