@@ -9,10 +9,9 @@ import numpy as np
 import torch
 from captum.attr import Occlusion
 
-from model_export.exporting import load_weights
-from model_export.recipes import Recipe
-from whymask.cards import read_graph
+from benchmarks.networks import network_of
 from whymask.catalog import Catalog
+from whymask.files import write_whole
 from whymask.fse import plans, runs, targets
 from whymask.fse.explanation import Explanation
 from whymask.fse.fills import Scene
@@ -30,15 +29,17 @@ DELETED_WINDOWS = 20
 
 
 def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path) -> Explanation:
+    """Each shard is kept as it ends, so a long reference can be made in several goes."""
     photo = Photo(path)
+    subject = runs.subject_of(photo.reduced, photo.size, model, options)
     saved = cache / f"{path.stem}-{model.card.sha256[:8]}-{options.stride}-{options.samples}"
-    if not saved.exists():
-        shards = runs.explain(photo, model, options).shards
-        saved.mkdir(parents=True)
-        for number, shard in enumerate(shards):
-            (saved / f"{number:05}.npz").write_bytes(pack(asdict(shard)))
-    shards = [Passes(**unpack(file.read_bytes())) for file in sorted(saved.iterdir())]
-    return Explanation(runs.subject_of(photo.reduced, photo.size, model, options), "all", shards)
+    found = Explanation(subject, "all")
+    while draws := plans.next_round(options, found.survey):
+        for part in draws.split(runs.passes_a_shard(model)):
+            if not (file := saved / f"{found.passes:05}.npz").exists():
+                write_whole(file, pack(asdict(runs.run_draws(subject, model, part))))
+            found = found.plus([Passes(**unpack(file.read_bytes()))])
+    return found
 
 
 def agreement(found: Explanation, wanted: Explanation) -> str:
@@ -55,13 +56,6 @@ def places(found: Explanation) -> dict[str, str]:
         k: np.unravel_index(np.abs(depth - d).argmin(), depth.shape) for k, d in wanted.items()
     }
     return {name: f"point:{x},{y}" for name, (y, x) in points.items()} | {"object": "object"}
-
-
-def network_of(model: Model) -> torch.nn.Module:
-    recipe = Recipe.model_validate(model.card.recipe)
-    network: torch.nn.Module = recipe.network.build(recipe.size, pretrained=False).eval()
-    load_weights(network, read_graph(model.folder, model.card))
-    return network.requires_grad_(False)
 
 
 def captum_seconds(network: torch.nn.Module, size: int) -> float:

@@ -4,7 +4,7 @@ import os
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Annotated
@@ -115,8 +115,7 @@ class Mask:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the result in the format that the file name asks for."""
         options = encoding.for_file(self.options, Path(path))
-        result = Mask(self.photo, self.model, options, self.probabilities, self.timings)
-        write_whole(Path(path), result.encode())
+        write_whole(Path(path), replace(self, options=options).encode())
 
 
 def working_memory(photo: Photo, options: MaskOptions | None = None) -> int:

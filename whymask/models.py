@@ -1,5 +1,6 @@
 """A loaded model: photos in, logits out."""
 
+import math
 import threading
 from pathlib import Path
 
@@ -12,6 +13,10 @@ from whymask.sessions import CUDA, Runtime, Session
 
 LEAST_PROBABILITY = 2.0**-24
 """The gap below 1 in float32. It keeps the logits of saturated probabilities finite."""
+SMALL_INPUT_PIXELS = 256 * 256
+"""Larger inputs keep many cores busy alone, and several at once would take too much memory."""
+CUDA_LANES = 2
+"""One batch is prepared while the other runs."""
 
 
 class Model:
@@ -21,13 +26,21 @@ class Model:
         self._running = 0
         self._lock = threading.Lock()
 
+    @property
+    def lanes(self) -> int:
+        """How many batches of an explanation run side by side."""
+        if math.prod(self.card.input.size) > SMALL_INPUT_PIXELS:
+            return 1
+        return CUDA_LANES if self.runtime.provider == CUDA else self.runtime.threads
+
     def session(self, explaining: bool = False, crowded: bool = False) -> Session:
         """Explanations avoid int8 activations, whose noise is as large as their signal.
 
         A lone pass gets every core. In a crowd, one core for each pass gets more done.
         """
         precision: Precision = "fp32" if explaining else "int8"
-        threads = 1 if crowded else self.runtime.threads
+        shares_cores = self.lanes > 1 if explaining else crowded
+        threads = 1 if shares_cores else self.runtime.threads
         if self.runtime.provider == CUDA:
             precision, threads = "fp16", 1
         with self._lock:

@@ -4,6 +4,7 @@ A stored weight `w` is the int8 initializer `w`, its per-row scales `w.scale`, a
 DequantizeLinear node. That is plain ONNX, so other runtimes open the file as it is.
 """
 
+from collections import defaultdict
 from typing import Any, Literal
 
 import numpy as np
@@ -57,19 +58,6 @@ def float_weights(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
     return weights
 
 
-def _absorb_next(product: onnx.NodeProto, graph: onnx.GraphProto, op: str) -> NDArray[Any] | None:
-    """If all that reads `product` is one `op` with a stored vector, drop it and return that."""
-    readers = [node for node in graph.node if product.output[0] in node.input]
-    if [node.op_type for node in readers] != [op]:
-        return None
-    for tensor in graph.initializer:
-        if tensor.name == readers[0].input[1] and len(tensor.dims) == 1:
-            product.output[0] = readers[0].output[0]
-            graph.node.remove(readers[0])
-            return numpy_helper.to_array(tensor)
-    return None
-
-
 def _use_int8_products(model: onnx.ModelProto) -> None:
     """Linear layers multiply in int8, with activation ranges taken from each call's input."""
     graph, stored = model.graph, _stored(model.graph)
@@ -79,17 +67,29 @@ def _use_int8_products(model: onnx.ModelProto) -> None:
         for node in graph.node
         if node.op_type == "Transpose" and node.input[0] in stored
     }
-    for node in list(graph.node):
+    vectors = {name for name, tensor in tensors.items() if len(tensor.dims) == 1}
+    readers = defaultdict(list)
+    for node in graph.node:
+        for used in node.input:
+            readers[used].append(node)
+
+    def absorb(product: onnx.NodeProto, op: str, otherwise: float) -> NDArray[Any]:
+        """The vector of an `op` that alone reads `product`. Pruning then drops that node."""
+        match readers[product.output[0]]:
+            case [reader] if reader.op_type == op and reader.input[1] in vectors:
+                product.output[0], reader.output[0] = reader.output[0], "unused"
+                return numpy_helper.to_array(tensors[reader.input[1]])
+        return np.array(otherwise, np.float32)
+
+    for node in graph.node:
         if node.op_type == "Gelu":
             # Its error is far below that of the products.
             node.ClearField("attribute")
             node.attribute.append(helper.make_attribute("approximate", "tanh"))
         if node.op_type == "MatMul" and (name := transposed.get(node.input[1])):
             levels, scale = (numpy_helper.to_array(tensors[key]) for key in (name, f"{name}.scale"))
-            bias, gain = _absorb_next(node, graph, "Add"), _absorb_next(node, graph, "Mul")
-            bias = np.zeros_like(scale) if bias is None else bias
-            if gain is not None:
-                scale, bias = scale * gain, bias * gain
+            bias, gain = absorb(node, "Add", 0), absorb(node, "Mul", 1)
+            scale, bias = np.broadcast_arrays(scale * gain, bias * gain)
             names = [f"{node.output[0]}.{part}" for part in ("columns", "scale", "bias")]
             graph.initializer.extend(map(numpy_helper.from_array, (levels.T, scale, bias), names))
             node.op_type, node.domain = "DynamicQuantizeMatMul", RUNTIME_DOMAIN

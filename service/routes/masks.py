@@ -7,6 +7,7 @@ from fastapi import APIRouter, Query, Request, Response
 from service.backend import Parts
 from service.problems import documented
 from service.transfers import FILE_SCHEMA, OPENAPI_BODY, Admitted
+from whymask.encoding import file_kind
 from whymask.images import Photo
 from whymask.masks import Summary, Timings, find_mask, working_memory
 from whymask.options import MaskOptions
@@ -40,5 +41,6 @@ async def create_mask(
     body, timings = await parts.admission.compute(request, working_memory(photo, options), work)
     parts.metrics.observe_stages(timings)
     timing = ", ".join(f"{stage};dur={seconds * 1000:.1f}" for stage, seconds in timings.items())
-    media_type = "application/json" if options.output == "json" else f"image/{options.format}"
+    kind = file_kind(options)
+    media_type = f"{'application' if kind == 'json' else 'image'}/{kind}"
     return transfer.download(body, media_type, {"Server-Timing": timing})

@@ -73,7 +73,7 @@ def test_a_photo_gets_its_mask_downloads_and_a_working_curl(page, tmp_path):
 def test_explaining_then_asking_by_pointer_and_keyboard_then_reloading(page):
     upload(page)
     explain(page)
-    expect(page.locator(".status")).to_contain_text("Done: 256 passes. Fidelity 0.")
+    expect(page.locator(".status")).to_contain_text("Done: 196 passes. Fidelity 0.")
     stage, curl = page.locator(".why .stage"), page.locator("#curl")
     whole = stage.locator("img").get_attribute("src")
     box = stage.bounding_box()
@@ -89,7 +89,7 @@ def test_explaining_then_asking_by_pointer_and_keyboard_then_reloading(page):
     expect(curl).to_contain_text("target=point:")
 
     page.reload()
-    expect(page.locator(".status")).to_contain_text("Done: 256 passes. Fidelity 0.")
+    expect(page.locator(".status")).to_contain_text("Done: 196 passes. Fidelity 0.")
     expect(page.locator(".summary")).to_contain_text("covers 16%")
 
 

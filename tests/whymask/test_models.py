@@ -100,3 +100,26 @@ def test_quantised_weights_come_back_under_their_names():
     assert model.ByteSize() < weight.nbytes / 3
     (restored,) = precisions.float_weights(model).values()
     assert (np.abs(restored - weight).max(1) <= np.abs(weight).max(1) / 253).all()
+
+
+@pytest.mark.parametrize("after", [[], ["Add"], ["Mul"], ["Add", "Mul"], ["Mul", "Add"]])
+def test_int8_products_keep_the_bias_and_gain_that_follow_them(after):
+    rng = np.random.default_rng(0)
+    weights = {"layer.weight": rng.standard_normal((300, 224), np.float32)}
+    nodes = [
+        helper.make_node("Conv", ["image", "mix"], ["grey"]),
+        helper.make_node("Transpose", ["layer.weight"], ["columns"]),
+        helper.make_node("MatMul", ["grey", "columns"], ["step0"]),
+    ]
+    for step, op in enumerate(after):
+        weights[op] = 9 * rng.standard_normal(300, np.float32)
+        nodes.append(helper.make_node(op, [f"step{step}", op], [f"step{step + 1}"]))
+    nodes.append(helper.make_node("Identity", [f"step{len(after)}"], ["out"]))
+    model = onnx.load_from_string(onnx_file(nodes, weights | {"mix": np.ones((1, 3, 1, 1))}))
+    precisions.quantise_weights(model)
+    inputs = rng.standard_normal((1, 3, 224, 224), np.float32)
+    wanted, found = (
+        Session(Runtime("cpu", 1), model.SerializeToString(), "out", precision)(inputs)
+        for precision in ("fp32", "int8")
+    )
+    assert 0 < np.abs(found - wanted).mean() < 0.05 * wanted.std()

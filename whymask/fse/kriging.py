@@ -18,6 +18,8 @@ AMPLITUDE_PARTS = ((0.75, 1.0), (2.0, 0.02))
 FIELD_PARTS = ((0.75, 0.55), (6.0, 0.25))
 """Reach, in windows, and variance."""
 NOISE = 0.2
+FEW_WINDOWS = 70
+"""Amplitudes read off about this many windows miss peaks, so the error is above the model's."""
 SIMULATIONS = 6
 SOLVER_STEPS = 40
 FIDELITY_SIZE = (56, 56)
@@ -117,7 +119,9 @@ class Survey:
         observed = field + noise * np.sqrt(NOISE / self.counts.clip(min=1))
         exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
         missed = self.amplitude * (self._covary(self._solve(observed)) - exact)
-        roughness = (self._weights * self.means / self.amplitude).sum() / (self.counts > 0).sum()
+        seen = np.count_nonzero(self.counts)
+        roughness = (self._weights * self.means / self.amplitude).sum() / seen
         error = roughness * self.windows.spread(missed, FIDELITY_SIZE).var((1, 2)).mean()
+        error *= 1 + 2 * np.exp(-seen / FEW_WINDOWS)
         signal = self.windows.spread(self.effects, FIDELITY_SIZE).var()
         return float(np.sqrt(signal / (signal + error + 1e-30)))

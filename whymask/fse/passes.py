@@ -1,7 +1,9 @@
 """Forward passes with a window replaced, and what is kept of them."""
 
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
 from numpy.typing import NDArray
@@ -69,19 +71,32 @@ def logit_of_mean(logits: Floats) -> Floats:
 
 
 def run_passes(
-    predict: Predict, scene: Scene, draws: Draws, logits: Floats, target: Floats, batch: int = 1
+    predict: Predict,
+    scene: Scene,
+    draws: Draws,
+    logits: Floats,
+    target: Floats,
+    batch: int = 1,
+    lanes: int = 1,
 ) -> Passes:
-    """`logits` is the prediction for the untouched scene, and `target` weights its pixels."""
-    cell_size = min(CELLS, logits.shape[1]), min(CELLS, logits.shape[0])
-    values, cells, total = [], [], np.zeros(logits.shape)
-    for part in draws.split(batch):
+    """`logits` is the prediction for the untouched scene, and `target` weights its pixels.
+
+    `lanes` batches run side by side. Their results are taken in order, so sums do not vary.
+    """
+
+    def changes(part: Draws) -> list[Floats]:
         inputs = [
             scene.without(window, first + sample)
             for window, first in zip(part.windows, part.firsts, strict=True)
             for sample in range(part.samples)
         ]
-        for drawn in predict(np.stack(inputs)).reshape(-1, part.samples, *logits.shape):
-            change = logits - logit_of_mean(drawn)
+        drawn = predict(np.stack(inputs)).reshape(-1, part.samples, *logits.shape)
+        return [logits - logit_of_mean(samples) for samples in drawn]
+
+    cell_size = min(CELLS, logits.shape[1]), min(CELLS, logits.shape[0])
+    values, cells, total = [], [], np.zeros(logits.shape)
+    with ThreadPoolExecutor(lanes, "passes") as pool:
+        for change in chain.from_iterable(pool.map(changes, draws.split(batch))):
             values.append((change * target).sum())
             cells.append(resize(change, cell_size))
             total += change

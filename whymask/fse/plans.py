@@ -11,11 +11,12 @@ from whymask.fse.passes import Draws
 from whymask.fse.windows import Indices, Windows
 from whymask.options import ExplanationOptions
 
-BUDGETS = {"preview": 256, "standard": 1024}
+BUDGETS = {"preview": 196, "standard": 1060}
+"""The pilot and a whole number of rounds."""
 GOAL = 0.96
 """The fidelity at which `standard` stops."""
-PILOT_SIDE = 14
-ROUND = 128
+PILOT_SIDE = 10
+ROUND = 96
 EXACT_ROUND = 4096
 SPACING = 0.3
 """In windows: how far one pass lowers the worth of another."""

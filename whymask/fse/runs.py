@@ -42,7 +42,7 @@ def run_draws(
     target = targets.weights(subject.options.target, subject.logits, subject.size)
     batch = model.session(explaining=True).batch
     with patches.one_thread():
-        return run_passes(predict, scene, draws, subject.logits, target, batch)
+        return run_passes(predict, scene, draws, subject.logits, target, batch, model.lanes)
 
 
 def explain(

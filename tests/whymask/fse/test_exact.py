@@ -99,7 +99,7 @@ def test_probabilities_are_averaged_not_logits():
     np.testing.assert_allclose(logit_of_mean(logits), wanted, atol=1e-4)
 
 
-def test_the_batch_size_does_not_matter(catalog):
+def test_batch_size_and_lanes_do_not_matter(catalog):
     model = catalog.model("red")
     scene = Scene(model.view(Photo(COFFEE).reduced), model.card.input, ExplanationOptions())
     inner = model.runtime.open((model.folder / "model.onnx").read_bytes(), model.runtime.provider)
@@ -110,5 +110,10 @@ def test_the_batch_size_does_not_matter(catalog):
     draws = Draws(np.arange(0, 11_025, 500), np.zeros(23, int), 2)
     logits = predict(scene.input[None])[0]
     target = np.full_like(logits, 1 / logits.size)
-    one, many = (run_passes(predict, scene, draws, logits, target, batch) for batch in (1, 16))
+    one, many, side_by_side = (
+        run_passes(predict, scene, draws, logits, target, batch, lanes)
+        for batch, lanes in ((1, 1), (16, 1), (1, 4))
+    )
+    assert np.array_equal(side_by_side.values, one.values)
+    assert np.array_equal(side_by_side.mean, one.mean)
     assert_same_map(many.values, one.values, 1e-4)
