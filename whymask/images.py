@@ -16,7 +16,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from whymask import colours
+from whymask import colours, nclx
 from whymask.errors import ImageError, ImageTooLargeError, UnsupportedImageError
 from whymask.geometry import Bytes, Size, fit_within
 
@@ -131,6 +131,8 @@ class Photo:
             self._image = open_image(data := _content(source))
             if self._image.format in ("JPEG", "MPO"):
                 self._jpeg = data
+            if self._image.format in ("AVIF", "HEIF") and not self._image.info.get("icc_profile"):
+                self._image.info["icc_profile"] = nclx.profile(data)
         self._stored_size = width, height = self._image.size
         self.pixels = width * height
         if self.pixels > max_pixels or max(width, height) > MAX_SIDE:

@@ -57,6 +57,20 @@ def in_p3(image):
     return saved(ImageCms.profileToProfile(image, ImageCms.createProfile("sRGB"), p3))
 
 
+def _numbered(format, primaries=12, transfer=13, **options):
+    """With its colour space given by H.273's numbers, and no profile."""
+    if transfer == 16:
+        light = ((np.asarray(CLEAN) / 255 + 0.055) / 1.055) ** 2.4
+        to_2020 = [[0.6274, 0.3293, 0.0433], [0.0691, 0.9195, 0.0114], [0.0164, 0.088, 0.8956]]
+        power = (np.arctanh((light @ np.transpose(to_2020)).clip(max=0.999)) * 0.0203) ** 0.1593
+        coded = ((0.8359 + 18.8516 * power) / (1 + 18.6875 * power)) ** 78.844
+        pixels = np.rint(255 * coded).astype(np.uint8)
+    else:
+        pixels = np.asarray(Image.open(io.BytesIO(in_p3(CLEAN))))
+    head, box, rest = saved(Image.fromarray(pixels), format, **options).partition(b"colrnclx")
+    return head + box + struct.pack(">HH", primaries, transfer) + rest[4:]
+
+
 def _transparent():
     """Bright noise hides under a transparent strip, which a viewer shows as white."""
     pixels, shown = np.array(CLEAN.convert("RGBA")), np.array(CLEAN)
@@ -91,6 +105,9 @@ FILES = {
     "16-bit colour PNG": (_sixteen_bits(CLEAN, ".png"), CLEAN),
     "16-bit grey TIFF": (_sixteen_bits(GREY, ".tiff"), GREY),
     "Display P3 PNG": (in_p3(CLEAN), CLEAN),
+    "Display P3 AVIF": (_numbered("AVIF", speed=10, **LOSSY), CLEAN),
+    "Display P3 HEIC": (_numbered("HEIF", quality=90), CLEAN),
+    "HDR AVIF": (_numbered("AVIF", 9, 16, speed=10, quality=100, subsampling="4:4:4"), CLEAN),
     "BMP": (saved(CLEAN, "BMP"), CLEAN),
     "animated GIF": (saved(PALETTE, "GIF", save_all=True, append_images=[BLACK]), PALETTE),
     "turned PNG": (oriented(CLEAN, 6, "PNG"), CLEAN),
