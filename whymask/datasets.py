@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from whymask import colours
 from whymask.errors import DataError, ImageError
@@ -19,6 +20,7 @@ MASK_ENDING = re.compile(r"[-_ .](mask|gt|label|alpha)$")
 LISTED_FAULTS = 50
 DARK = 32
 """Below this level lie class numbers and compression noise."""
+LEAST_TRANSPARENT_SHARE = 0.02
 
 
 def image_files(folder: Path) -> list[Path]:
@@ -39,24 +41,30 @@ def read_map(path: Path) -> Bytes:
     return np.asarray(Photo(path).full.convert("L"))
 
 
+def _refuse_void_label(values: Bytes) -> None:
+    counts = Image.fromarray(values).histogram()
+    if not any(counts[DARK:255]) and 0 < counts[255] < 10 * sum(counts[1:DARK]):
+        raise DataError("the mask has both class numbers and 255; save the object alone, white")
+
+
 def read_truth(path: Path) -> Bytes:
     """A truth mask (y, x) from 0 to 255, however its object was marked."""
     image = upright(open_image(path.read_bytes()))
     if image.mode.startswith("I") and np.asarray(image).max() <= 255:
         image = image.convert("L")
-    if image.mode in ("L", "P"):
-        counts = image.histogram()
-        if not any(counts[DARK:255]) and 0 < counts[255] < 10 * sum(counts[1:DARK]):
-            raise DataError("the mask has both class numbers and 255; save the object alone, white")
+    if image.mode == "P":
+        _refuse_void_label(np.asarray(image))
     if image.mode != "L":
         image = colours.to_rgb(image)
     values = np.asarray(image)
-    if image.mode == "RGBA" and values[..., 3].min() < 255:
+    # Editors leave stray or slight transparency, which marks nothing.
+    if image.mode == "RGBA" and (values[..., 3] < DARK).mean() > LEAST_TRANSPARENT_SHARE:
         return values[..., 3]
     if values.ndim == 3:
         values, darkest = values[..., :3].max(2), values[..., :3].min(2)
         if (values - darkest).max() > DARK:  # Each colour stands for an object.
             return np.where(values > DARK, np.uint8(255), np.uint8(0))
+    _refuse_void_label(values)
     return np.where(values > 0, np.uint8(255), np.uint8(0)) if values.max() <= 128 else values
 
 

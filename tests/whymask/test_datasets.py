@@ -10,6 +10,13 @@ from whymask.errors import DataError
 OBJECT = np.asarray(red_box())[..., 0] > 128
 
 
+def with_stray_transparency():
+    image = Image.fromarray(OBJECT).convert("RGBA")
+    image.putalpha(254)
+    image.putpixel((0, 0), (0, 0, 0, 0))
+    return image
+
+
 def palette(*colours):
     image = Image.fromarray(np.uint8(OBJECT))
     image.putpalette([part for colour in colours for part in colour])
@@ -52,6 +59,7 @@ def test_case_extensions_endings_and_stray_files_do_not_matter(tmp_path):
         Image.fromarray(OBJECT).convert("RGB"),
         Image.fromarray(np.uint8(OBJECT[..., None] * [255, 0, 0])),
         Image.fromarray(np.uint8(np.where(OBJECT[..., None], [0, 0, 0, 255], [255, 255, 255, 0]))),
+        with_stray_transparency(),
         palette((0, 0, 0), (128, 0, 0)),
         palette((0, 0, 0), (255, 255, 255)),
     ],
@@ -85,9 +93,10 @@ def test_unreadable_and_mis_sized_files_are_listed(tmp_path):
         check_pairs(find_pairs(tmp_path), 1)
 
 
-def test_class_numbers_beside_a_void_label_are_refused(tmp_path):
+@pytest.mark.parametrize("mode", ["L", "P", "RGB"])
+def test_class_numbers_beside_a_void_label_are_refused(tmp_path, mode):
     labels = np.uint8(OBJECT)
     labels[29] = 255
-    Image.fromarray(labels).save(tmp_path / "mask.png")
+    Image.fromarray(labels).convert(mode).save(tmp_path / "mask.png")
     with pytest.raises(DataError, match="class numbers and 255"):
         read_truth(tmp_path / "mask.png")
