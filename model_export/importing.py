@@ -10,8 +10,8 @@ from pydantic import ValidationError
 
 from whymask.cards import Card, Output, checksum, write_model
 from whymask.errors import ModelError
+from whymask.graphs import prune
 from whymask.options import describe
-from whymask.precisions import prune
 from whymask.preprocessing import Preprocessing
 from whymask.sessions import Runtime, Session
 
@@ -21,6 +21,8 @@ PRESETS: dict[str, dict[str, Any]] = {
     "isnet": {"size": (1024, 1024), "mean": (0.5, 0.5, 0.5), "std": (1, 1, 1)},
     "birefnet": {"size": (1024, 1024), **IMAGENET},
 }
+LEAST_UNSURE_LOGIT = -0.5
+"""Logits fall below this somewhere in a picture of noise. Probabilities and grey levels do not."""
 Kind = Literal["logits", "probabilities"]
 
 
@@ -93,8 +95,11 @@ def import_model(
         raise ModelError(
             f"The output runs from {maps.min()} to {maps.max()}: not {kind or 'finite'}."
         )
-    if kind is None and could_be_probabilities:
-        raise ModelError("The output may be either. Give --kind probabilities or --kind logits.")
+    if kind is None and maps.min() > LEAST_UNSURE_LOGIT:
+        raise ModelError(
+            f"The output runs from {maps.min():.3g} to {maps.max():.3g}, unlike logits. "
+            "Give --kind probabilities (from 0 to 1) or --kind logits."
+        )
     card = Card(
         name=folder.name,
         description=f"Imported from {file.name}",

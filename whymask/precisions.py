@@ -12,6 +12,8 @@ import onnx
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
 
+from whymask.graphs import prune
+
 Precision = Literal["fp32", "fp16", "int8"]
 LEAST_QUANTISED = 65_536
 """Smaller weights stay in fp32: they add little to the file and much to the error."""
@@ -50,16 +52,20 @@ def _stored(graph: onnx.GraphProto) -> dict[str, str]:
     }
 
 
+def _restored(tensors: dict[str, onnx.TensorProto], name: str) -> NDArray[Any]:
+    levels, scale = (numpy_helper.to_array(tensors[key]) for key in (name, f"{name}.scale"))
+    return np.asarray(levels * _per_row(scale, levels))
+
+
 def float_weights(model: onnx.ModelProto) -> dict[str, NDArray[Any]]:
     """Every initializer by name, dequantised."""
-    weights = {tensor.name: numpy_helper.to_array(tensor) for tensor in model.graph.initializer}
-    for name in _stored(model.graph).values():
-        weights[name] = weights[name] * _per_row(weights.pop(f"{name}.scale"), weights[name])
-    return weights
+    tensors = {tensor.name: tensor for tensor in model.graph.initializer}
+    weights = {name: numpy_helper.to_array(tensor) for name, tensor in tensors.items()}
+    return weights | {name: _restored(tensors, name) for name in _stored(model.graph).values()}
 
 
-def _use_int8_products(model: onnx.ModelProto) -> None:
-    """Linear layers multiply in int8, with activation ranges taken from each call's input."""
+def _use_int8_products(model: onnx.ModelProto) -> bool:
+    """Linear layers multiply in int8, with ranges taken from each call. False if there are none."""
     graph, stored = model.graph, _stored(model.graph)
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     transposed = {
@@ -67,6 +73,8 @@ def _use_int8_products(model: onnx.ModelProto) -> None:
         for node in graph.node
         if node.op_type == "Transpose" and node.input[0] in stored
     }
+    if not transposed:
+        return False
     vectors = {name for name, tensor in tensors.items() if len(tensor.dims) == 1}
     readers = defaultdict(list)
     for node in graph.node:
@@ -94,41 +102,15 @@ def _use_int8_products(model: onnx.ModelProto) -> None:
             graph.initializer.extend(map(numpy_helper.from_array, (levels.T, scale, bias), names))
             node.op_type, node.domain = "DynamicQuantizeMatMul", RUNTIME_DOMAIN
             node.input[1:] = [*names[:2], "", names[2]]
-    if transposed:
-        model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
-
-
-def _keep(values: Any, wanted: set[str]) -> None:
-    for index in reversed(range(len(values))):
-        if values[index].name not in wanted:
-            del values[index]
-
-
-def _inputs(node: onnx.NodeProto) -> set[str]:
-    """What `node` reads, also from inside its branches and loops."""
-    inner = (step for attribute in node.attribute for step in attribute.g.node)
-    return set(node.input).union(*map(_inputs, inner))
-
-
-def prune(graph: onnx.GraphProto, output: str) -> None:
-    """Keep only what `output` needs."""
-    needed = {output}
-    for index in reversed(range(len(graph.node))):
-        if needed.isdisjoint(graph.node[index].output):
-            del graph.node[index]
-        else:
-            needed |= _inputs(graph.node[index])
-    _keep(graph.output, {output})
-    for values in (graph.initializer, graph.input, graph.value_info):
-        _keep(values, needed)
+    model.opset_import.append(helper.make_opsetid(RUNTIME_DOMAIN, 1))
+    return True
 
 
 def _dequantise(graph: onnx.GraphProto) -> None:
     stored = _stored(graph)
     tensors = {tensor.name: tensor for tensor in graph.initializer}
     for output, name in stored.items():
-        levels, scale = (numpy_helper.to_array(tensors[key]) for key in (name, f"{name}.scale"))
-        tensors[name].CopyFrom(numpy_helper.from_array(levels * _per_row(scale, levels), output))
+        tensors[name].CopyFrom(numpy_helper.from_array(_restored(tensors, name), output))
     for index in reversed(range(len(graph.node))):
         if graph.node[index].output[0] in stored:
             del graph.node[index]
@@ -137,10 +119,8 @@ def _dequantise(graph: onnx.GraphProto) -> None:
 def derive(stored: bytes, output: str, precision: Precision) -> tuple[bytes, Precision]:
     """The graph to run, and the precision it got: a file with no int8 weights stays fp32."""
     model = onnx.load_from_string(stored)
-    if precision == "int8":
-        _use_int8_products(model)
-        if not any(node.op_type == "DynamicQuantizeMatMul" for node in model.graph.node):
-            precision = "fp32"
+    if precision == "int8" and not _use_int8_products(model):
+        precision = "fp32"
     prune(model.graph, output)
     _dequantise(model.graph)
     prune(model.graph, output)

@@ -2,6 +2,7 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 from onnx import helper
 
@@ -76,3 +77,21 @@ def test_the_command_needs_no_torch_and_replaces_nothing_unasked(tmp_path, monke
     first, second = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
     assert first.stdout == f"{tmp_path / 'a'}\n"
     assert "--replace" in second.stderr
+
+
+def test_grey_levels_are_not_taken_for_logits(tmp_path):
+    nodes = [*NODES, SIGMOID, helper.make_node("Mul", ["out", "white"], ["last"])]
+    with pytest.raises(ModelError, match="unlike logits"):
+        imported(
+            tmp_path, onnx_file(nodes, WEIGHTS | {"white": 255}, outputs=["last"]), preset="u2net"
+        )
+
+
+def test_a_graph_as_optimisers_write_it_serves_masks(tmp_path, catalog):
+    gelu = helper.make_node("Gelu", ["logits"], ["out"], domain="com.microsoft")
+    model = onnx.load_from_string(onnx_file([gelu, *reversed(NODES)], WEIGHTS))
+    model.opset_import.append(helper.make_opsetid("com.microsoft", 1))
+    imported(tmp_path, model.SerializeToString(), mean=MEAN, std=STD, kind="logits")
+    pixels = np.asarray(red_box())
+    found = catalog.from_folder(tmp_path / "theirs").predict(pixels)
+    assert np.array_equal(found > 1, 20 * catalog.model("red").predict(pixels) > 1.14)
