@@ -15,7 +15,8 @@ BUDGETS = {"preview": 196, "standard": 1060}
 """The pilot and a whole number of rounds."""
 GOAL = 0.96
 """The fidelity at which `standard` stops."""
-PILOT_SIDE = 10
+PILOT_SIDE = 14
+"""Default windows then tile the photo, so that no small object lies between them."""
 ROUND = 96
 EXACT_ROUND = 4096
 SPACING = 0.3
@@ -36,7 +37,9 @@ def _shuffled(windows: Indices) -> Indices:
 def _pilot(windows: Windows) -> Indices:
     side = len(windows.starts)
     lines = np.unique(np.linspace(0, side - 1, PILOT_SIDE).round().astype(np.int64))
-    return _shuffled((lines[:, None] * side + lines).ravel())
+    tiles, dark = lines[:, None] * side + lines, np.indices((len(lines),) * 2).sum(0) % 2 == 0
+    # One colour of the chessboard first, which makes the best picture from half of the passes.
+    return np.concatenate([_shuffled(tiles[dark]), _shuffled(tiles[~dark])])
 
 
 def _where_it_matters(survey: Survey, passes: int) -> Draws:

@@ -68,3 +68,11 @@ def test_red_supports_and_blue_suppresses_on_one_scale():
     assert white.tolist() == [255] * 3
     assert red.argmax() == pale.argmax() == 0
     assert red.sum() < pale.sum()
+
+
+@pytest.mark.parametrize("corner", np.random.default_rng(0).integers(20, 200, (4, 2)).tolist())
+def test_a_tiny_object_never_lies_between_the_passes(corner):
+    x, y = corner
+    photo = red_box((224, 224), (x, y, x + 6, y + 6))
+    found = whymask.explain(photo, model="red", effort="preview", target="object", fill="constant")
+    assert found.evidence[y + 3, x + 3] > 0.5 * found.evidence.max() > 0.1
