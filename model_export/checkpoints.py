@@ -23,6 +23,8 @@ class RunState(BaseModel):
     terms: str = ""
     """Those of the model that the run started from."""
     images: int
+    data_sha256: str = ""
+    """Of the training photos and their masks."""
     step: int = 0
     """Finished steps, over all phases."""
     validation: dict[str, float] = {}
@@ -33,7 +35,7 @@ class RunState(BaseModel):
         begun = sum(start < self.step for start in starts)
         old, new = (
             state.recipe.model_dump(exclude={"description"})
-            | {"phases": state.recipe.phases[:begun], "number of images": state.images}
+            | {"phases": state.recipe.phases[:begun], "photos or masks": state.data_sha256}
             for state in (self, wanted)
         )
         if changed := [key for key in old if old[key] != new[key]]:

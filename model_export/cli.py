@@ -60,7 +60,12 @@ def train(
     excluded = [path for folder in exclude for path in image_files(folder)]
     training, validation = splits.split(pairs, chosen.validation_images, excluded)
     chosen = chosen.scheduled(len(training), steps, batch)
-    state = RunState(recipe=chosen, data=data.resolve().name, images=len(training))
+    state = RunState(
+        recipe=chosen,
+        data=data.resolve().name,
+        images=len(training),
+        data_sha256=splits.fingerprint(training),
+    )
     with hardware.detect() as found, terminal.progress_bar(found.rank == 0) as bar:
         run = Run(out, state, found)
         log.setLevel(logging.ERROR if found.rank else logging.INFO)

@@ -26,3 +26,9 @@ def split(
         raise DataError(f"Training needs at least 2 different photos; found {len(kept)}.")
     held_out = max(1, min(validation_images, len(kept) // 10))
     return kept[held_out:], kept[:held_out]
+
+
+def fingerprint(pairs: Sequence[Pair]) -> str:
+    """It changes with any photo or mask, so that a run is never resumed on other data."""
+    digests = (digest(path) for pair in pairs for path in (pair.image, pair.truth))
+    return hashlib.sha256(b"".join(digests)).hexdigest()

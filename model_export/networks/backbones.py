@@ -1,5 +1,6 @@
 """Pretrained timm classifiers as feature pyramids."""
 
+import math
 from typing import Any
 
 import timm
@@ -44,6 +45,7 @@ class TransformerPyramid(nn.Module):
     def __init__(self, name: str, size: int, pretrained: bool) -> None:
         super().__init__()
         self.trunk = create(name, pretrained, img_size=size, dynamic_img_size=True, num_classes=0)
+        self._check_size(size)  # A phase may have another, which its first step checks.
         depth, width = len(self.trunk.blocks), self.trunk.embed_dim
         self.taps = [depth * quarter // 4 - 1 for quarter in (1, 2, 3, 4)]
         self.channels = [16, 32, 48, width, width]
@@ -51,7 +53,15 @@ class TransformerPyramid(nn.Module):
         self.quarter_scale = nn.Conv2d(16, 32, 4, stride=2, padding=1)
         self.unfold = nn.Linear(4 * width, 4 * 48)
 
+    def _check_size(self, size: int) -> None:
+        if size % (patch := self.trunk.patch_embed.patch_size[0]):
+            raise DataError(
+                f"The backbone needs a size that {patch} divides, not {size}. "
+                f"Use {patch * math.ceil(size / patch)}."
+            )
+
     def forward(self, image: Tensor) -> list[Tensor]:
+        self._check_size(int(image.shape[2]))
         taps = self.trunk.forward_intermediates(
             image, indices=self.taps, norm=True, output_fmt="NLC", intermediates_only=True
         )

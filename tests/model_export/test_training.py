@@ -2,10 +2,12 @@ import itertools
 import json
 import shutil
 import subprocess
+from dataclasses import replace
 
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 
 from model_export import cli, exporting, recipes, splits
 from model_export.checkpoints import Checkpoint, RunState
@@ -64,10 +66,10 @@ def command(*arguments):
     cli.commands()(list(map(str, arguments)))
 
 
-def train(home, folder, steps=None, **changes):
+def train(home, folder, steps=None, hardware=CPU, **changes):
     training, validation = splits.split(find_pairs(home / "discs"), 1)
     recipe = recipes.load("tiny.toml", **changes).scheduled(len(training))
-    run = Run(folder, RunState(recipe=recipe, data="discs", images=len(training)), CPU)
+    run = Run(folder, RunState(recipe=recipe, data="discs", images=len(training)), hardware)
     return list(itertools.islice(run.train(training, validation), steps))
 
 
@@ -113,8 +115,28 @@ def test_a_stopped_run_resumes_as_if_it_had_not_stopped(home, tmp_path, monkeypa
         train(home, tmp_path / "cut", seed=5)
 
 
+def test_a_run_is_not_resumed_on_corrected_masks(home, tmp_path):
+    data = shutil.copytree(home / "discs", tmp_path / "discs")
+    again = "train", "tiny.toml", data, "-o", tmp_path / "run", "--steps", 2
+    command(*again)
+    for mask in (data / "masks").iterdir():
+        Image.open(mask).rotate(180).save(mask)
+    with pytest.raises(DataError, match="differs in: photos or masks"):
+        command(*again)
+
+
+def test_a_size_that_the_patches_do_not_divide_is_refused(tmp_path):
+    with pytest.raises(DataError, match="Use 48"):
+        command("train", "tiny.toml", "discs", "-o", tmp_path, "--size", 40)
+
+
+def test_bf16_learns_too(home, tmp_path):
+    losses = train(home, tmp_path, hardware=replace(CPU, bf16=True))
+    assert losses == pytest.approx(train(home, tmp_path / "fp32"), rel=0.1)
+
+
 def test_two_processes_learn_what_one_does(home, tmp_path):
-    train(home, tmp_path / "one")
+    command("train", "tiny.toml", "discs", "-o", tmp_path / "one")
     launch = (
         BIN / "torchrun",
         "--nproc-per-node=2",
