@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from whymask import terminal
 from whymask.catalog import Catalog
-from whymask.datasets import Pair, by_name, refuse
+from whymask.datasets import Pair, by_name, image_files, refuse
 from whymask.encoding import encode
 from whymask.errors import DataError, ImageError
 from whymask.files import write_whole
@@ -78,7 +78,8 @@ def compare(
     """Write `out`/report.html. Returns a line for each photo that had to be left out."""
     catalog = Catalog(Settings())
     models = {name: catalog.model(name) for name in names}
-    photos, limit = by_name(folder), catalog.settings.max_pixels
+    photos = by_name(folder) if truth else {str(path): path for path in image_files(folder)}
+    limit = catalog.settings.max_pixels
     truths = by_name(truth, photos) if truth else {}
     refuse([f"{path}: no mask" for name, path in photos.items() if truth and name not in truths])
     saved = out / ".explained"

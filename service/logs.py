@@ -28,4 +28,5 @@ def configure() -> None:
     )
     handler.addFilter(_add_request_id)
     logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
     logging.getLogger("rq").setLevel(logging.WARNING)

@@ -27,28 +27,29 @@ def model_folder(settings: Settings, name: str) -> Path:
     return folders[name]
 
 
-def _written(folder: Path) -> int | None:
-    card = folder / CARD_FILE
-    return card.stat().st_mtime_ns if card.exists() else None
+def _written(settings: Settings, name: str) -> list[int | None]:
+    """When each card that may give a model this name was written."""
+    cards = (root / name / CARD_FILE for root in (BUNDLED, settings.models))
+    return [card.stat().st_mtime_ns if card.exists() else None for card in cards]
 
 
 class Catalog:
-    """Keeps each model that has been asked for, until its card is written again."""
+    """Keeps each model that has been asked for, until a card of its name is written."""
 
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.runtime = Runtime(settings.device, settings.threads)
         self.loaded: dict[str, Model] = {}
-        self._written: dict[str, int | None] = {}
+        self._written: dict[str, list[int | None]] = {}
         self._lock = threading.Lock()
 
     def model(self, name: str | None = None) -> Model:
         name = name or self.settings.default_model
         with self._lock:
             model = self.loaded.get(name)
-            if not model or self._written[name] != _written(model.folder):
+            if not model or self._written[name] != _written(self.settings, name):
                 folder = model_folder(self.settings, name)
-                written, model = _written(folder), self.from_folder(folder)
+                written, model = _written(self.settings, name), self.from_folder(folder)
                 self.loaded[name], self._written[name] = model, written
             return model
 

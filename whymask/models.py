@@ -2,6 +2,7 @@
 
 import math
 import threading
+from contextlib import nullcontext
 from pathlib import Path
 
 import numpy as np
@@ -25,11 +26,13 @@ class Model:
         self._sessions: dict[tuple[Precision, int], Session] = {}
         self._running = 0
         self._lock = threading.Lock()
+        self._is_large = math.prod(card.input.size) > SMALL_INPUT_PIXELS
+        self._turn = threading.Lock() if self._is_large else nullcontext()
 
     @property
     def lanes(self) -> int:
         """How many batches of an explanation run side by side."""
-        if math.prod(self.card.input.size) > SMALL_INPUT_PIXELS:
+        if self._is_large:
             return 1
         return CUDA_LANES if self.runtime.provider == CUDA else self.runtime.threads
 
@@ -56,11 +59,12 @@ class Model:
 
     def logits(self, inputs: Floats, explaining: bool = False) -> Floats:
         """Normalised inputs (batch, 3, y, x) to log-odds (batch, y', x')."""
-        crowded = self._count_running(+1) > 1
-        try:
-            maps = self.session(explaining, crowded)(inputs)
-        finally:
-            self._count_running(-1)
+        with self._turn:
+            crowded = self._count_running(+1) > 1
+            try:
+                maps = self.session(explaining, crowded)(inputs)
+            finally:
+                self._count_running(-1)
         if self.card.output.kind == "logits":
             return maps
         maps = maps.clip(LEAST_PROBABILITY, 1 - LEAST_PROBABILITY)

@@ -98,7 +98,7 @@ def test_quantised_weights_come_back_under_their_names():
     model = onnx.load_from_string(onnx_file(nodes, {"layer.weight": weight}))
     precisions.quantise_weights(model)
     assert model.ByteSize() < weight.nbytes / 3
-    (restored,) = precisions.float_weights(model).values()
+    restored = precisions.float_weights(model)["layer.weight"]
     assert (np.abs(restored - weight).max(1) <= np.abs(weight).max(1) / 253).all()
 
 
@@ -123,3 +123,10 @@ def test_int8_products_keep_the_bias_and_gain_that_follow_them(after):
         for precision in ("fp32", "int8")
     )
     assert 0 < np.abs(found - wanted).mean() < 0.05 * wanted.std()
+
+
+def test_a_new_model_takes_over_the_bundled_name_at_once(tmp_path, models):
+    catalog = Catalog(Settings(models=tmp_path))
+    assert catalog.model().folder.parent != tmp_path
+    shutil.copytree(models / "red", tmp_path / "whymask-small")
+    assert catalog.model().folder.parent == tmp_path
