@@ -37,6 +37,7 @@ def _private_settings(models, tmp_path_factory):
         patch.setenv("WHYMASK_MODELS", str(models))
         patch.setenv("WHYMASK_STORE", str(tmp_path_factory.mktemp("store")))
         patch.setenv("WHYMASK_DEVICE", "cpu")
+        patch.setenv("CUDA_VISIBLE_DEVICES", "")
         patch.setenv("HF_HUB_OFFLINE", "1")
         yield
 

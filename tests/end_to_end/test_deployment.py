@@ -1,6 +1,7 @@
 """The compose file's own commands and environment, run as local processes."""
 
 import json
+import re
 import subprocess
 from pathlib import Path
 
@@ -43,9 +44,7 @@ def test_the_services_work_together_and_pass_their_health_checks(cluster):
     }
 
     def here(text):
-        for old, new in local.items():
-            text = text.replace(old, new)
-        return text
+        return re.sub("|".join(map(re.escape, local)), lambda found: local[found[0]], text)
 
     def command(name, *arguments):
         return [BIN / name if (BIN / name).exists() else program(name), *map(here, arguments)]

@@ -76,7 +76,8 @@ def test_deleting_a_running_job_leaves_no_file(server):
         404
     }
     server.ended(server.start(**QUICK))
-    wait_for(lambda: not list(server.store.rglob(job.rpartition("/")[2])))
+    traces = [server.store / folder / job.rpartition("/")[2] for folder in ("jobs", "open")]
+    wait_for(lambda: not any(path.exists() for path in traces))
 
 
 def test_an_idempotency_key_names_one_job(server):

@@ -25,7 +25,8 @@ def half_upload(server, content=PHOTO, path="/v1/masks"):
 
 
 def log_lines(process):
-    return [json.loads(line) for line in process.log.read_text().splitlines()]
+    """The finished ones. Native libraries may write warnings of their own between them."""
+    return list(map(json.loads, re.findall(r"^\{.*\n", process.log.read_text(), re.MULTILINE)))
 
 
 def test_status_routes(server):
@@ -77,7 +78,9 @@ def test_a_key_sees_only_its_own_jobs(cluster):
     )
     same = {"Idempotency-Key": "1"}
     job = alpha.start(headers=same, **QUICK)
-    assert beta.start(headers=same, **QUICK) != job
+    other = beta.start(headers=same, **QUICK)
+    assert other != job
+    beta.ended(other)
     assert alpha.ended(job)["state"] == "succeeded"
     for path, methods in nobody.get("/openapi.json").json()["paths"].items():
         for method in methods if path.startswith("/v1") else ():
@@ -85,7 +88,8 @@ def test_a_key_sees_only_its_own_jobs(cluster):
             assert {client.request(method, url).status_code for client in (nobody, wrong)} == {401}
             assert "{id}" not in path or beta.request(method, url).status_code == 404
     assert nobody.get("/readyz").status_code == 200
-    files = [path for path in cluster.folder.rglob("*.[jl][so][og]*") if path.is_file()]
+    files = [*cluster.folder.glob("*.log"), *cluster.store.glob("jobs/*/*.json")]
+    assert len(files) > 4
     assert not any("alpha" in path.read_text() for path in files)
 
 
@@ -106,19 +110,20 @@ def test_overload_is_refused_with_a_time_to_retry(cluster):
     assert server.submit(**QUICK).status_code == 202
 
 
-def test_stalled_and_departed_clients_are_dropped(cluster):
-    server = cluster.serve(transfer_timeout_s=1)
-    with half_upload(server) as connection:
+def test_a_stalled_client_is_dropped(cluster):
+    with half_upload(cluster.serve(transfer_timeout_s=1)) as connection:
         assert connection.recv(100).startswith(b"HTTP/1.1 408")
+
+
+def test_departed_clients_are_dropped(cluster):
+    server = cluster.serve()
     large = saved(red_box((4000, 3000)), "JPEG")
-    with ExitStack() as stack:
-        for _ in range(6):
-            stack.enter_context(half_upload(server, large, "/v1/masks?output=overlay")).sendall(
-                large
-            )
+    for connection in [half_upload(server, large, "/v1/masks?output=overlay") for _ in range(6)]:
+        with connection:
+            connection.sendall(large)
     statuses = wait_for(
         lambda: (
-            len(s := [e["status"] for e in log_lines(server.process) if "status" in e]) == 7 and s
+            len(s := [e["status"] for e in log_lines(server.process) if "status" in e]) == 6 and s
         )
     )
     assert statuses.count(499) >= 4

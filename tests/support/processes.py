@@ -18,6 +18,7 @@ from tests.support.photos import red_box, saved
 BIN = Path(sys.executable).parent
 QUICK = {"effort": "exact", "window": 32, "stride": 32, "samples": 1, "fill": "neighbour"}
 LONG = {"effort": "exact", "stride": 8, "samples": 2}
+GIVEN_PORTS = set()
 ENDLESS = {"effort": "exact", "samples": 10}
 
 
@@ -30,8 +31,12 @@ def program(name):
 
 
 def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
+    """Never the same one twice, since it may be asked for again before it is taken."""
+    while True:
+        with socket.create_server(("127.0.0.1", 0)) as listener:
+            if (port := listener.getsockname()[1]) not in GIVEN_PORTS:
+                GIVEN_PORTS.add(port)
+                return port
 
 
 def wait_for(condition, seconds=90):
@@ -86,7 +91,9 @@ class Cluster:
     def __init__(self, folder, models):
         self.folder, self.store, self.processes, self.clients = folder, folder / "store", [], []
         self.env = {k: v for k, v in os.environ.items() if not k.startswith("WHYMASK_")}
-        self.configure(store=self.store, models=models, default_model="red", threads=1)
+        self.configure(
+            store=self.store, models=models, default_model="red", device="cpu", threads=1
+        )
 
     def configure(self, **settings):
         self.env |= {f"WHYMASK_{name.upper()}": str(value) for name, value in settings.items()}

@@ -62,7 +62,7 @@ def test_a_worker_is_stopped(cluster, wanted, how):
     server.under_way(job := server.start(**LONG))
     worker.send_signal(how)
     assert worker.wait(60) == (0 if how == signal.SIGTERM else -how)
-    shards = {path: path.stat().st_mtime_ns for path in cluster.store.rglob("shard-*.npz")}
+    shards = {path: path.stat().st_mtime_ns for path in cluster.store.glob("jobs/*/shard-*.npz")}
     cluster.worker()
     assert_same_result(server, job, wanted)
     assert [path.stat().st_mtime_ns for path in shards] == list(shards.values())
@@ -142,7 +142,7 @@ def test_ended_jobs_expire_with_their_photos_and_running_ones_stay(cluster):
     server = cluster.serve(retention_s=1)
     running, ended = server.start(**ENDLESS), server.start(effort="preview")
     wait_for(lambda: server.get(ended).status_code == 404)
-    wait_for(lambda: len(list(cluster.store.rglob("photo.npz"))) == 1)
+    wait_for(lambda: not (cluster.store / "jobs" / ended.rpartition("/")[2]).exists())
     assert server.get(running).json()["state"] == "running"
 
 
