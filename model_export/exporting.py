@@ -29,7 +29,8 @@ def to_onnx(network: nn.Module, size: int) -> bytes:
     """With int8 weights under their PyTorch names. Side outputs stay, for fine-tuning."""
     for layer in network.modules():
         if isinstance(layer, Attention):
-            layer.fused_attn = False  # The fused form exports to a slower graph.
+            # The fused form exports to a slower graph.
+            layer.fused_attn = False  # type: ignore[misc]
     logging.getLogger("torch.onnx").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore", category=FutureWarning):
         program = torch.onnx.export(
