@@ -13,9 +13,11 @@ from whymask.options import Refine
 PALETTE_PIXELS = 112 * 112
 """Local colours vary slowly, so a map this small holds them."""
 PALETTE_SIGMA = 0.8
-COLOUR_NOISE = 30.0
+COLOUR_NOISE = 45.0
 """Object and background colours nearer than this, in 8-bit steps, say little about a pixel."""
-COLOUR_WEIGHT = 2.0
+CHROMA_WEIGHT = 8.0
+"""Beside brightness, which shading varies within one object."""
+COLOUR_WEIGHT = 2.5
 """The most that a pixel's colour can move its log-odds."""
 OUTLINE_WIDTH = 7
 """In the network's output pixels."""
@@ -59,8 +61,9 @@ def snap_to_edges(logits: Floats, pixels: Bytes) -> Floats:
     probability = resize(sigmoid(logits), size_of(colours[0]))
     inside, outside = local_colour(colours, probability), local_colour(colours, 1 - probability)
     apart = inside - outside
+    telling = CHROMA_WEIGHT * apart - (CHROMA_WEIGHT - 1) * apart.mean(0)
     # slope . pixel + offset runs from -1 at the background's colour to 1 at the object's.
-    slope = 2 * apart / (np.square(apart).sum(0) + COLOUR_NOISE**2)
+    slope = 2 * telling / ((apart * telling).sum(0) + COLOUR_NOISE**2)
     side = resize(-(slope * (inside + outside)).sum(0) / 2, size)
     for part, plane in zip(slope, cv2.split(pixels), strict=True):
         side += resize(part, size) * plane
