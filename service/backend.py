@@ -32,6 +32,8 @@ class Backend:
             from fakeredis import FakeRedis, FakeServer
 
             redis = FakeRedis(server=FakeServer())
+            # Threads that make the first connections together can each get a database of their own.
+            redis.ping()
             self.worker = Worker(self.jobs, redis)
         self.queues = Queues(redis)
         self.metrics = Metrics(self.catalog, self.jobs, self.queues)
