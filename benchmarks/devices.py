@@ -64,10 +64,10 @@ def figures(model: Model, photos: list[bytes], passes: int) -> str:
     subject = runs.subject_of(photo.reduced, photo.size, model, EXACT)
     windows = np.arange(max(1, passes // EXACT.samples))
     draws = Draws(windows, np.zeros_like(windows), EXACT.samples)
-    shards = draws.split(runs.passes_a_shard(model))
+    shards = draws.split(runs.passes_a_shard(subject, model, draws))
     runs.run_draws(subject, model, shards[0])
     spent = sum(seconds(runs.run_draws, subject, model, shard) for shard in shards)
-    exact = spent * plans.budget(EXACT) / draws.passes
+    exact = spent * plans.Plan(EXACT).passes / draws.passes
     return f"{latency * 1000:.1f} ms | {rate:.1f} | {exact:.0f} s"
 
 

@@ -13,9 +13,10 @@ from benchmarks.networks import network_of
 from whymask.catalog import Catalog
 from whymask.files import write_whole
 from whymask.fse import plans, runs, targets
-from whymask.fse.explanation import Explanation
+from whymask.fse.explanation import Explanation, Subject
 from whymask.fse.fills import Scene
-from whymask.fse.passes import Passes
+from whymask.fse.passes import Draws, Passes
+from whymask.fse.sketches import Sketches
 from whymask.fse.windows import GRID
 from whymask.geometry import Floats, resize, size_of
 from whymask.images import Photo
@@ -23,28 +24,38 @@ from whymask.metrics import boundary_distance
 from whymask.models import Model
 from whymask.options import ExplanationOptions
 from whymask.settings import Settings
-from worker.records import pack, unpack
+from worker.records import pack, unpack_shard
 
 DELETED_WINDOWS = 20
+STOPS = (100, 200, 400)
 
 
 def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path) -> Explanation:
     """Each shard is kept as it ends, so a long reference can be made in several goes."""
-    photo = Photo(path)
-    subject = runs.subject_of(photo.reduced, photo.size, model, options)
     saved = cache / f"{path.stem}-{model.card.sha256[:8]}-{options.stride}-{options.samples}"
-    found = Explanation(subject, "all")
-    while draws := plans.next_round(options, found.survey):
-        for part in draws.split(runs.passes_a_shard(model)):
-            if not (file := saved / f"{found.passes:05}.npz").exists():
-                write_whole(file, pack(asdict(runs.run_draws(subject, model, part))))
-            found = found.plus([Passes(**unpack(file.read_bytes()))])
-    return found
+
+    def kept(subject: Subject, model: Model, draws: Draws) -> Passes | Sketches:
+        if not (file := saved / f"{draws.windows[0]:05}-{draws.passes}.npz").exists():
+            write_whole(file, pack(asdict(runs.run_draws(subject, model, draws))))
+        return unpack_shard(file.read_bytes())
+
+    return runs.explain(Photo(path), model, options, run_shard=kept)
 
 
 def agreement(found: Explanation, wanted: Explanation) -> str:
     measured = np.corrcoef(found.evidence.ravel(), wanted.at(found.target).evidence.ravel())[0, 1]
     return f"correlation {measured:.3f}, fidelity {found.fidelity:.3f}"
+
+
+def stops(found: Explanation) -> list[Explanation]:
+    """As it stood after its first sketches, after all of them, and nearest to each of `STOPS`."""
+    ends = np.cumsum([len(shard.windows) for shard in found.shards])
+    lengths = sorted({np.abs(ends - passes).argmin() + 1 for passes in STOPS})
+    sketched = [found.sketch_shards[:1], found.sketch_shards] if found.sketches else []
+    return [
+        *(replace(found, shards=(), sketch_shards=shards) for shards in sketched),
+        *(replace(found, shards=found.shards[:length]) for length in lengths),
+    ]
 
 
 def places(found: Explanation) -> dict[str, str]:
@@ -66,7 +77,7 @@ def captum_seconds(network: torch.nn.Module, size: int) -> float:
         started = time.perf_counter()
         occlusion.attribute(image, window, window, perturbations_per_eval=batch)
         times.append((time.perf_counter() - started) / 101)
-    return min(times) * plans.budget(ExplanationOptions(effort="exact"))
+    return min(times) * plans.Plan(ExplanationOptions(effort="exact")).passes
 
 
 def deletion_areas(found: Explanation, model: Model, network: torch.nn.Module) -> str:
@@ -118,11 +129,10 @@ def main() -> None:
             started = time.perf_counter()
             found = runs.explain(Photo(path), model, ExplanationOptions(effort=effort))
             seconds = time.perf_counter() - started
-            print(f"  {effort}: {found.passes} passes, {seconds:.0f} s, {agreement(found, wanted)}")
-        ends = np.cumsum([len(shard.windows) for shard in found.shards])
-        for passes in (100, 200, 400):
-            cut = replace(found, shards=found.shards[: np.abs(ends - passes).argmin() + 1])
-            print(f"  stopped at {cut.passes}: {agreement(cut, wanted)}")
+            work = f"{found.sketches} sketches, {found.passes} passes"
+            print(f"  {effort}: {work}, {seconds:.1f} s, {agreement(found, wanted)}")
+        for cut in stops(found):
+            print(f"  stopped at {cut.sketches} and {cut.passes}: {agreement(cut, wanted)}")
         for name, target in places(found).items():
             started = time.perf_counter()
             (read := found.at(target)).png("overlay")

@@ -1,24 +1,22 @@
 """From a checkpoint to a model folder, and from its weights back into a network."""
 
 import logging
-import warnings
 from pathlib import Path
 
 import numpy as np
 import onnx
 import torch
-from timm.layers.attention import Attention
 from torch import nn
 
+from model_export import sketches, tracing
 from model_export.checkpoints import Checkpoint
 from whymask import precisions
-from whymask.cards import Card, Output, checksum, write_model
+from whymask.cards import SKETCH_FILE, SLOPES_FILE, Card, Output, Sketching, checksum, write_model
 from whymask.errors import ModelError
+from whymask.files import write_whole
 from whymask.sessions import CPU, Runtime
 
 log = logging.getLogger(__name__)
-OPSET = 20
-"""The first with GELU as one operator."""
 OUTPUT = "logits"
 PARITY_BATCHES = (1, 3)
 PARITY_TOLERANCE = 1e-3
@@ -27,32 +25,34 @@ PARITY_TOLERANCE = 1e-3
 
 def to_onnx(network: nn.Module, size: int) -> bytes:
     """With int8 weights under their PyTorch names. Side outputs stay, for fine-tuning."""
-    for layer in network.modules():
-        if isinstance(layer, Attention):
-            # The fused form exports to a slower graph.
-            layer.fused_attn = False  # type: ignore[misc]
-    logging.getLogger("torch.onnx").setLevel(logging.ERROR)
-    with warnings.catch_warnings(action="ignore", category=FutureWarning):
-        program = torch.onnx.export(
-            network.eval(),
-            (torch.zeros(2, 3, size, size),),
-            input_names=["image"],
-            output_names=[OUTPUT],
-            dynamic_shapes=({0: "batch"},),
-            opset_version=OPSET,
-            optimize=False,  # It would fold and rename weights. The runtime optimises on load.
-            verbose=False,
-        )
-    if program is None:
-        raise ModelError("PyTorch returned no graph.")
-    model = program.model_proto
-    graph = model.graph
-    # These notes hold stack traces, with the paths of the exporting machine.
-    for part in (model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer):
-        part.ClearField("metadata_props")
-    graph.ClearField("value_info")
+    tracing.unfuse(network)
+    model = tracing.trace(
+        network,
+        [torch.zeros(2, 3, size, size)],
+        input_names=["image"],
+        output_names=[OUTPUT],
+        dynamic_shapes=({0: "batch"},),
+    )
     precisions.quantise_weights(model)
     return bytes(model.SerializeToString())
+
+
+def write_sketch(network: nn.Module, size: int, folder: Path) -> Sketching:
+    """The graphs hold no weights, so they depend on the architecture alone."""
+    tracing.unfuse(network)
+    slopes, sketch = sketches.Slopes(network), sketches.Sketch(network)
+    image = torch.zeros(1, 3, size, size)
+    photo = {"image": image, "target": torch.zeros_like(network(image)[0][0, 0])}
+    state = {f"state.{n}": part.contiguous() for n, part in enumerate(slopes(**photo))}
+    side = sketches.patch_side(network)
+    windows = {"changes": torch.zeros(3, 4, 3 * side**2), "patches": torch.arange(4).repeat(3, 1)}
+    graphs = {
+        SLOPES_FILE: tracing.trace_weightless(slopes, photo, list(state)),
+        SKETCH_FILE: tracing.trace_weightless(sketch, windows | state, ["falls"], len(windows)),
+    }
+    for name, graph in graphs.items():
+        write_whole(folder / name, graph)
+    return Sketching(patch=side, sha256={name: checksum(graph) for name, graph in graphs.items()})
 
 
 def load_weights(network: nn.Module, graph: bytes) -> None:
@@ -103,5 +103,7 @@ def export(run: Path, folder: Path, terms: str = "") -> Card:
     load_weights(network, graph)
     check_parity(network, graph, recipe.size)
     card.sha256 = checksum(graph)
+    if sketches.can_sketch(network):
+        card.sketch = write_sketch(network, recipe.size, folder)
     write_model(folder, card, graph)
     return card

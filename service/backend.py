@@ -4,7 +4,6 @@ import secrets
 import threading
 from typing import Annotated
 
-import numpy as np
 from fastapi import Depends, HTTPException, Request
 from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 
@@ -22,8 +21,8 @@ REDIS_TIMEOUT_S = 1.0
 class Backend:
     def __init__(self, settings: Settings) -> None:
         self.settings, self.catalog = settings, Catalog(settings)
-        # The first request should not be the one that waits, or that finds the model broken.
-        self.catalog.model().predict(np.zeros((1, 1, 3), np.uint8))
+        # The first request or crowd should not be the one that waits, or finds the model broken.
+        self.catalog.model().warm_up()
         self.jobs, self.admission = Jobs(settings), Admission(settings)
         self.worker: Worker | None = None
         if settings.redis_url:

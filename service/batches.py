@@ -12,7 +12,7 @@ from whymask.catalog import Catalog
 from whymask.datasets import image_files
 from whymask.errors import DataError, ImageError, OptionError
 from whymask.files import write_whole
-from whymask.fse import pictures, plans
+from whymask.fse import pictures
 from whymask.fse.runs import explain
 from whymask.images import SUFFIXES, Photo
 from whymask.masks import find_mask
@@ -121,7 +121,7 @@ def explain_one(source: Path, out: Path, options: ExplanationOptions) -> None:
     photo, model = _read(source, settings), Catalog(settings).model(options.model)
     out.mkdir(parents=True, exist_ok=True)
     with terminal.progress_bar() as bar:
-        task = bar.add_task("Passes", total=plans.budget(options))
+        task = bar.add_task("Explaining", total=1)
         explanation = explain(photo, model, options, lambda done: bar.update(task, completed=done))
     explanation.save(out)
     print(f"{out / 'figure.png'}: {explanation.passes} passes, fidelity {explanation.fidelity:.2f}")

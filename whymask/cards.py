@@ -5,7 +5,7 @@ import json
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, PositiveInt, ValidationError
 
 from whymask.errors import ModelError
 from whymask.files import write_whole
@@ -14,6 +14,7 @@ from whymask.preprocessing import Preprocessing
 
 CARD_FILE = "card.json"
 GRAPH_FILE = "model.onnx"
+SLOPES_FILE, SKETCH_FILE = "slopes.onnx", "sketch.onnx"
 FORMAT = 1
 
 
@@ -22,6 +23,15 @@ class Output(BaseModel):
 
     name: str
     kind: Literal["logits", "probabilities"]
+
+
+class Sketching(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    patch: PositiveInt
+    """The side of the transformer's patches, in the input's pixels."""
+    sha256: dict[str, str]
+    """By file name."""
 
 
 class Card(BaseModel):
@@ -33,6 +43,8 @@ class Card(BaseModel):
     input: Preprocessing
     output: Output
     sha256: str
+    sketch: Sketching | None = None
+    """Set where the folder holds graphs that sketch passes, which make explanations faster."""
     training_data: str = ""
     terms: str = ""
     """What the training data and the pretrained weights allow."""
@@ -64,13 +76,14 @@ def read_card(folder: Path) -> Card:
         raise ModelError(f"{where} is not JSON: {error}.") from error
 
 
-def read_graph(folder: Path, card: Card) -> bytes:
-    where = f"The {GRAPH_FILE} of the model {folder.name!r}"
+def read_graph(folder: Path, card: Card, name: str = GRAPH_FILE) -> bytes:
+    where = f"The {name} of the model {folder.name!r}"
     try:
-        graph = (folder / GRAPH_FILE).read_bytes()
+        graph = (folder / name).read_bytes()
     except OSError as error:
         raise ModelError(f"{where} cannot be read: {error.strerror}.") from error
-    if checksum(graph) != card.sha256:
+    checksums = {GRAPH_FILE: card.sha256} | (card.sketch.sha256 if card.sketch else {})
+    if checksum(graph) != checksums.get(name):
         raise ModelError(f"{where} does not match its card's checksum. Export or import it again.")
     return graph
 

@@ -12,10 +12,15 @@ from whymask.settings import Settings
 BUNDLED = Path(__file__).parent / "bundled"
 
 
+def _roots(settings: Settings) -> tuple[Path, ...]:
+    """A later one's model replaces an earlier one's of the same name."""
+    return BUNDLED, settings.models
+
+
 def model_folders(settings: Settings) -> dict[str, Path]:
     return {
         card.parent.name: card.parent
-        for root in (BUNDLED, settings.models)
+        for root in _roots(settings)
         for card in sorted(root.glob(f"[!.]*/{CARD_FILE}"))
     }
 
@@ -29,7 +34,7 @@ def model_folder(settings: Settings, name: str) -> Path:
 
 def _written(settings: Settings, name: str) -> list[int | None]:
     """When each card that may give a model this name was written."""
-    cards = (root / name / CARD_FILE for root in (BUNDLED, settings.models))
+    cards = (root / name / CARD_FILE for root in _roots(settings))
     return [card.stat().st_mtime_ns if card.exists() else None for card in cards]
 
 

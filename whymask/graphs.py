@@ -1,8 +1,13 @@
-"""Cutting an ONNX graph down to one output."""
+"""Cutting an ONNX graph down: to the outputs in use, and apart from its large weights."""
 
+import math
 from typing import Any
 
 import onnx
+from numpy.typing import NDArray
+from onnx import TensorProto, external_data_helper, numpy_helper
+
+LARGE_WEIGHT = 65_536
 
 
 def _keep(values: Any, wanted: set[str]) -> None:
@@ -17,16 +22,28 @@ def _inputs(node: onnx.NodeProto) -> set[str]:
     return set(node.input).union(*map(_inputs, inner)) - {""}
 
 
-def prune(graph: onnx.GraphProto, output: str) -> None:
-    """Keep only what `output` needs. Some tools write nodes out of order, so none is assumed."""
+def prune(graph: onnx.GraphProto, *outputs: str) -> None:
+    """Keep only what `outputs` need. Some tools write nodes out of order, so none is assumed."""
     sources = {name: _inputs(node) for node in graph.node for name in node.output}
-    needed, pending = set(), {output}
+    needed, pending = set(), set(outputs)
     while pending:
         needed.add(name := pending.pop())
         pending |= sources.get(name, set()) - needed
     for index in reversed(range(len(graph.node))):
         if needed.isdisjoint(graph.node[index].output):
             del graph.node[index]
-    _keep(graph.output, {output})
+    _keep(graph.output, set(outputs))
     for values in (graph.initializer, graph.input, graph.value_info):
         _keep(values, needed)
+
+
+def detach_weights(graph: onnx.GraphProto) -> dict[str, NDArray[Any]]:
+    """Take the large weights out. Serialising them would hold up every thread of the process."""
+    weights = {}
+    for tensor in graph.initializer:
+        is_plain = tensor.data_type in (TensorProto.FLOAT, TensorProto.INT8)
+        if is_plain and tensor.HasField("raw_data") and math.prod(tensor.dims) >= LARGE_WEIGHT:
+            weights[tensor.name] = numpy_helper.to_array(tensor)
+            external_data_helper.set_external_data(tensor, "memory")
+            tensor.ClearField("raw_data")
+    return weights

@@ -2,15 +2,18 @@
 
 import math
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from functools import cached_property, partial
 from pathlib import Path
 
 import numpy as np
 
-from whymask.cards import Card, read_graph
+from whymask.cards import SKETCH_FILE, SLOPES_FILE, Card, read_graph
+from whymask.errors import ModelError
 from whymask.geometry import Bytes, Floats, resize
 from whymask.precisions import Precision
-from whymask.sessions import CUDA, Runtime, Session
+from whymask.sessions import CUDA, Runtime, Session, Sketcher
 
 LEAST_PROBABILITY = 2.0**-24
 """The gap below 1 in float32. It keeps the logits of saturated probabilities finite."""
@@ -24,6 +27,7 @@ class Model:
     def __init__(self, folder: Path, card: Card, runtime: Runtime) -> None:
         self.folder, self.card, self.runtime = folder, card, runtime
         self._sessions: dict[tuple[Precision, int], Session] = {}
+        self._loading: dict[tuple[Precision, int], threading.Lock] = {}
         self._running = 0
         self._lock = threading.Lock()
         self._is_large = math.prod(card.input.size) > SMALL_INPUT_PIXELS
@@ -46,11 +50,27 @@ class Model:
         threads = 1 if shares_cores else self.runtime.threads
         if self.runtime.provider == CUDA:
             precision, threads = "fp16", 1
-        with self._lock:
-            if (key := (precision, threads)) not in self._sessions:
+        with self._loading.setdefault(key := (precision, threads), threading.Lock()):
+            if key not in self._sessions:
                 graph = read_graph(self.folder, self.card)
                 self._sessions[key] = Session(self.runtime, graph, self.card.output.name, *key)
             return self._sessions[key]
+
+    def warm_up(self) -> None:
+        """Load what masks need, and make one."""
+        with ThreadPoolExecutor(1) as pool:
+            for_crowds = pool.submit(self.session, crowded=not self._is_large)
+            self.predict(np.zeros((1, 1, 3), np.uint8))
+            for_crowds.result()
+
+    @cached_property
+    def sketcher(self) -> Sketcher:
+        if not (sketch := self.card.sketch):
+            raise ModelError(f"The model {self.card.name!r} has no graphs for sketching.")
+        read = partial(read_graph, self.folder, self.card)
+        threads = 1 if self.lanes > 1 else self.runtime.threads
+        graphs = read(), read(SLOPES_FILE), read(SKETCH_FILE)
+        return Sketcher(self.runtime, graphs, sketch.patch, threads)
 
     def _count_running(self, change: int) -> int:
         with self._lock:

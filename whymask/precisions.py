@@ -116,7 +116,7 @@ def _dequantise(graph: onnx.GraphProto) -> None:
             del graph.node[index]
 
 
-def derive(stored: bytes, output: str, precision: Precision) -> tuple[bytes, Precision]:
+def derive(stored: bytes, output: str, precision: Precision) -> tuple[onnx.ModelProto, Precision]:
     """The graph to run, and the precision it got: a file with no int8 weights stays fp32."""
     model = onnx.load_from_string(stored)
     if precision == "int8" and not _use_int8_products(model):
@@ -128,4 +128,4 @@ def derive(stored: bytes, output: str, precision: Precision) -> tuple[bytes, Pre
         from onnxruntime.transformers.float16 import convert_float_to_float16
 
         model = convert_float_to_float16(model, keep_io_types=True)
-    return model.SerializeToString(), precision
+    return model, precision

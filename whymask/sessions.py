@@ -6,11 +6,14 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import onnx
+from numpy.typing import NDArray
 from onnx import TensorProto, helper
 
 from whymask import precisions
 from whymask.errors import DeviceError, ModelError, PassError
 from whymask.geometry import Floats
+from whymask.graphs import detach_weights
 from whymask.precisions import Precision
 from whymask.settings import Device
 
@@ -20,6 +23,7 @@ import onnxruntime
 log = logging.getLogger(__name__)
 CPU, CUDA = "CPUExecutionProvider", "CUDAExecutionProvider"
 CUDA_BATCH = 32
+Arrays = dict[str, NDArray[Any]]
 
 
 class Runtime:
@@ -28,8 +32,14 @@ class Runtime:
     def __init__(self, device: Device, threads: int) -> None:
         self.device, self.threads = device, threads
 
-    def open(self, graph: bytes, provider: str, threads: int = 0) -> Any:
-        options = onnxruntime.SessionOptions()
+    def open(
+        self, model: onnx.ModelProto, provider: str, threads: int = 0, frugal: bool = False
+    ) -> Any:
+        """This uses up `model`. A `frugal` session gives its memory back after each run."""
+        options, weights = onnxruntime.SessionOptions(), detach_weights(model.graph)
+        values = [onnxruntime.OrtValue.ortvalue_from_numpy(array) for array in weights.values()]
+        options.add_external_initializers(list(weights), values)
+        options.enable_cpu_mem_arena = not frugal
         options.intra_op_num_threads = threads or self.threads
         options.log_severity_level = 3
         # Threads that spin on after a pass would take the cores from decoding and encoding.
@@ -38,6 +48,7 @@ class Runtime:
         options.add_session_config_entry("session.dynamic_block_base", "4")
         # The default search times every algorithm again for each new shape.
         cuda = [(CUDA, {"cudnn_conv_algo_search": "HEURISTIC"})] if provider == CUDA else []
+        graph = model.SerializeToString()
         return onnxruntime.InferenceSession(graph, options, [*cuda, CPU], enable_fallback=False)
 
     def _cuda_fault(self) -> str | None:
@@ -51,7 +62,7 @@ class Runtime:
         probe = helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", 18)])
         try:
             onnxruntime.preload_dlls()
-            session = self.open(probe.SerializeToString(), CUDA)
+            session = self.open(probe, CUDA)
             session.run(None, {"x": np.ones([1] * 4, np.float32)})
         except Exception as error:  # ONNX Runtime's errors share no other base.
             return str(error)
@@ -85,8 +96,6 @@ class Session:
             self._inner = runtime.open(graph, provider, threads)
         except Exception as error:
             raise ModelError(f"ONNX Runtime cannot load the model: {error}") from error
-        # The session would keep the serialised graph for a fallback that is turned off.
-        self._inner._model_bytes = None
         (feed,) = self._inner.get_inputs()
         self._input = feed.name
         self._fixed_batch = feed.shape[0] if feed.shape and isinstance(feed.shape[0], int) else 0
@@ -109,3 +118,32 @@ class Session:
     def __call__(self, inputs: Floats) -> Floats:
         starts = range(0, len(inputs), self.batch)
         return np.concatenate([self._run(inputs[start : start + self.batch]) for start in starts])
+
+
+class Sketcher:
+    """A model's two graphs for sketching passes. They borrow the weights of its main graph."""
+
+    def __init__(
+        self, runtime: Runtime, graphs: tuple[bytes, bytes, bytes], side: int, threads: int
+    ) -> None:
+        """`graphs` are the main one, the slopes and the sketch. `side` is that of a patch."""
+        main, slopes, sketch = map(onnx.load_from_string, graphs)
+        self.side, self._weights = side, precisions.float_weights(main)
+        self._slopes = runtime.open(slopes, runtime.provider, frugal=True)
+        self._sketch = runtime.open(sketch, runtime.provider, threads)
+
+    def _run(self, session: Any, **arrays: NDArray[Any]) -> Arrays:
+        known = self._weights | arrays
+        feeds = {feed.name: known[feed.name] for feed in session.get_inputs()}
+        names = [output.name for output in session.get_outputs()]
+        try:
+            return dict(zip(names, session.run(names, feeds), strict=True))
+        except Exception as error:
+            raise PassError(f"The model failed to sketch: {error}") from error
+
+    def state(self, image: Floats, target: Floats) -> Arrays:
+        """For an input (3, y, x) and the target's weights (y', x')."""
+        return self._run(self._slopes, image=image[None], target=target)
+
+    def falls(self, state: Arrays, changes: Floats, patches: NDArray[np.int64]) -> Floats:
+        return self._run(self._sketch, changes=changes, patches=patches, **state)["falls"]

@@ -10,14 +10,12 @@ from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 from cachetools import TTLCache
 
 from whymask.cards import Card
 from whymask.fse.explanation import Explanation, Subject
-from whymask.fse.passes import Passes
 from whymask.geometry import Bytes, Size
 from whymask.options import ExplanationOptions
 from whymask.settings import MB, Settings
@@ -119,6 +117,7 @@ class Jobs:
             created=time.time(),
             options=submission.options.model_copy(update={"model": card.name}),
             model_sha256=card.sha256,
+            can_sketch=card.sketch is not None,
             input_size=card.input.size,
             size=submission.size,
             photo_sha256=hashlib.sha256(pixels).hexdigest(),
@@ -203,11 +202,8 @@ class Jobs:
             loaded = self._cache[job] = loaded or self._cache.get(job) or _Loaded()
             return loaded
 
-    def _arrays(self, job: str, name: str) -> dict[str, Any]:
-        return records.unpack(self.need(job, name))
-
     def photo(self, job: str) -> Bytes:
-        return np.asarray(self._arrays(job, PHOTO)["pixels"])
+        return np.asarray(records.unpack(self.need(job, PHOTO))["pixels"])
 
     def explanation(self, request: Request, files: Iterable[str] = ()) -> Explanation | None:
         """With the shards among `files`, at least. None until a worker has begun the job."""
@@ -222,7 +218,7 @@ class Jobs:
                 )
                 loaded.explanation = Explanation(subject, options.target)
             if new := [n for n in files if n.startswith(SHARD) and n not in loaded.shards]:
-                shards = (Passes(**self._arrays(job, name)) for name in new)
+                shards = (records.unpack_shard(self.need(job, name)) for name in new)
                 loaded.explanation = loaded.explanation.plus(shards)
                 loaded.shards.update(new)
             return self._cached(job, loaded).explanation

@@ -5,7 +5,6 @@ from typing import Literal
 
 from pydantic import ConfigDict
 
-from whymask.fse import plans
 from whymask.fse.explanation import Statistics
 from whymask.options import ExplanationOptions
 from worker.errors import UnknownJobError
@@ -24,6 +23,8 @@ class Progress(ExplanationOptions):
     """From 0 to 1. A job that is accurate enough early jumps to 1."""
     passes: int
     """Forward passes so far."""
+    sketches: int
+    """Sketches of passes so far, which only some models can make."""
     eta_s: float | None
     """The most seconds that a running job should still take."""
     fidelity: float | None
@@ -44,7 +45,7 @@ def progress_of(jobs: Jobs, request: Request) -> Progress:
         raise UnknownJobError
     ending = jobs.ending(request.id) if ENDING in files else None
     result = (ending and ending.result) or Result.of(jobs.explanation(request, files))
-    share = result.passes / plans.budget(request.options)
+    share = request.plan.share(result.passes, result.sketches)
     eta_s = None
     if ending:
         share, eta_s = 1 if ending.state == "succeeded" else share, 0.0

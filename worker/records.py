@@ -9,7 +9,9 @@ import numpy as np
 from pydantic import BaseModel
 
 from whymask.fse.explanation import Explanation, Statistics
-from whymask.fse.passes import Draws
+from whymask.fse.passes import Draws, Passes
+from whymask.fse.plans import Plan
+from whymask.fse.sketches import Sketches
 from whymask.geometry import Size
 from whymask.options import ExplanationOptions
 from worker.errors import JobFormatError
@@ -29,9 +31,14 @@ class Request(BaseModel):
     created: float
     options: ExplanationOptions
     model_sha256: str
+    can_sketch: bool = False
     input_size: Size
     size: Size
     photo_sha256: str
+
+    @property
+    def plan(self) -> Plan:
+        return Plan(self.options, self.can_sketch)
 
     @classmethod
     def parse(cls, content: bytes) -> "Request":
@@ -47,11 +54,12 @@ class Round(BaseModel):
     windows: list[int]
     firsts: list[int]
     samples: int
+    sketched: bool = False
     passes_a_shard: int
 
     def shards(self, number: int) -> dict[str, Draws]:
         """By file name, if this is round `number`."""
-        draws = Draws(np.array(self.windows), np.array(self.firsts), self.samples)
+        draws = Draws(np.array(self.windows), np.array(self.firsts), self.samples, self.sketched)
         parts = draws.split(self.passes_a_shard)
         return {f"{SHARD}{number:03}-{index:04}.npz": part for index, part in enumerate(parts)}
 
@@ -62,15 +70,17 @@ def round_file(number: int) -> str:
 
 class Result(BaseModel):
     passes: int = 0
+    sketches: int = 0
     fidelity: float | None = None
     statistics: Statistics | None = None
 
     @classmethod
     def of(cls, explanation: Explanation | None) -> "Result":
-        if not explanation or not explanation.shards:
+        if not explanation or not explanation.passes + explanation.sketches:
             return cls()
         return cls(
             passes=explanation.passes,
+            sketches=explanation.sketches,
             fidelity=explanation.fidelity,
             statistics=explanation.statistics,
         )
@@ -92,3 +102,8 @@ def pack(arrays: Mapping[str, Any]) -> bytes:
 def unpack(content: bytes) -> dict[str, Any]:
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         return dict(arrays)
+
+
+def unpack_shard(content: bytes) -> Passes | Sketches:
+    arrays = unpack(content)
+    return Sketches(**arrays) if "fills" in arrays else Passes(**arrays)

@@ -12,12 +12,13 @@ from redis import RedisError
 
 from whymask.catalog import Catalog
 from whymask.errors import ModelError, OptionError, WhymaskError
-from whymask.fse import plans, runs
+from whymask.fse import runs
 from whymask.fse.passes import Draws
 from whymask.models import Model
 from worker import records
 from worker.errors import StoreError, StoreFullError, UnknownJobError
 from worker.jobs import Jobs
+from worker.priority import RightOfWay
 from worker.queues import LEASE_S, PLAN, Queues
 from worker.records import (
     ATTEMPT,
@@ -44,7 +45,7 @@ class JobEndedError(Exception):
 class Tasks:
     def __init__(self, jobs: Jobs, queues: Queues, catalog: Catalog) -> None:
         self.jobs, self.queues, self.catalog = jobs, queues, catalog
-        self._checked_at = 0.0
+        self.right_of_way, self._checked_at = RightOfWay(), 0.0
 
     def perform(self, job: str, task: str) -> None:
         """Whatever goes wrong here, the job stays open, and a sweep queues it again."""
@@ -129,7 +130,7 @@ class Tasks:
             self.jobs.create(job, BASELINE, records.pack({"logits": logits}))
         if not (explanation := self.jobs.explanation(request, files)):
             raise UnknownJobError
-        if not (draws := plans.next_round(request.options, explanation.survey)):
+        if not (draws := request.plan.next_round(explanation.estimate)):
             self.jobs.end(job, Ending(state="succeeded", result=Result.of(explanation)))
             log.info("Explanation finished", extra={"job": job, "passes": explanation.passes})
             return
@@ -137,21 +138,24 @@ class Tasks:
             windows=draws.windows.tolist(),
             firsts=draws.firsts.tolist(),
             samples=draws.samples,
-            passes_a_shard=runs.passes_a_shard(self._model(request)),
+            sketched=draws.sketched,
+            passes_a_shard=runs.passes_a_shard(explanation.subject, self._model(request), draws),
         )
         if self.jobs.create(job, records.round_file(number), planned.model_dump_json().encode()):
             self.queues.enqueue(request, planned.shards(number))
 
     def _run_shard(self, request: Request, name: str) -> None:
-        def stop_if_ended() -> None:
+        def before_batch() -> None:
+            self.right_of_way.give()
             if time.monotonic() - self._checked_at > STOP_CHECK_S:
                 self._check_open(request.id)
 
         _, missing = self._latest_round(request.id, self.jobs.files(request.id))
         draws, begun = missing.get(name), self.jobs.explanation(request)
         if draws and begun:
-            passes = runs.run_draws(begun.subject, self._model(request), draws, stop_if_ended)
+            shard = runs.run_draws(begun.subject, self._model(request), draws, before_batch)
             self._check_open(request.id)
-            if self.jobs.create(request.id, name, records.pack(asdict(passes))):
+            is_new = self.jobs.create(request.id, name, records.pack(asdict(shard)))
+            if is_new and not draws.sketched:
                 with suppress(RedisError):
                     self.queues.count_passes(draws.passes)

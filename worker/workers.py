@@ -1,10 +1,8 @@
 """The RQ worker. It keeps its models loaded, and runs the same way alone and inside `serve`."""
 
 import logging
-import os
 import secrets
 import socket
-import sys
 import threading
 from contextlib import suppress
 from contextvars import ContextVar
@@ -17,6 +15,7 @@ from rq.timeouts import TimerDeathPenalty
 
 from whymask.catalog import Catalog
 from whymask.errors import WhymaskError
+from worker import priority
 from worker.errors import JobFormatError, UnknownJobError
 from worker.jobs import Jobs
 from worker.queues import PLAN, Queues
@@ -26,7 +25,6 @@ log = logging.getLogger(__name__)
 SWEEP_S = 2.0
 EXPIRY_SWEEP_S = 300.0
 DRAIN_S = 20.0
-NICENESS = 10
 
 _current: ContextVar["Worker"] = ContextVar("worker")
 
@@ -93,9 +91,7 @@ class Worker:
 
     def _consume(self) -> None:
         _current.set(self)
-        # Masks on the same machine come first. Only Linux sets priorities for each thread.
-        if sys.platform == "linux":
-            os.nice(NICENESS)
+        priority.lower()
         while not self._stopping.is_set():
             try:
                 queues = list(self.queues.by_effort.values())

@@ -55,7 +55,7 @@ export class WhyView {
     this.job = job;
     if (job.error) report(new Error(job.error));
     this.describe();
-    if (job.passes || job.state === "running") await this.draw(this.target);
+    if (job.progress || job.state === "running") await this.draw(this.target);
   }
 
   async ask(target, region) {
@@ -90,8 +90,9 @@ export class WhyView {
     for (const button of this.root.querySelectorAll("[data-target]")) {
       button.ariaPressed = button.dataset.target === target;
     }
+    const work = `${job.sketches ? `${job.sketches} sketches and ` : ""}${job.passes} passes`;
     const sentences = [
-      job.state === "queued" ? "Waiting for a worker." : `${STATES[job.state]}: ${job.passes} passes.`,
+      job.state === "queued" ? "Waiting for a worker." : `${STATES[job.state]}: ${work}.`,
       job.eta_s && `At most ${timeLeft(job.eta_s)} left.`,
       fidelity && `Fidelity ${fidelity.toFixed(2)}, where 1 is the exact map.`,
     ];

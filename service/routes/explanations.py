@@ -130,7 +130,7 @@ async def follow_explanation(stored: Owned, parts: Parts) -> AsyncIterator[Job]:
             job = await _job(parts, stored)
         except (UnknownJobError, StoreError):
             return
-        if sent != (sent := (job.state, job.passes)):
+        if sent != (sent := (job.state, job.progress)):
             yield job
         if job.ended:
             return

@@ -11,6 +11,7 @@ from model_export.checkpoints import Checkpoint, RunState
 from model_export.losses import supervise
 from model_export.optimisers import Optimiser
 from tests.support.photos import red_box
+from tests.support.sketches import assert_faint_changes_are_sketched_exactly
 from whymask.errors import DataError, ModelError
 from whymask.fse import runs
 from whymask.geometry import resize
@@ -71,12 +72,25 @@ def test_it_overfits_exports_serves_and_is_explained(name, tmp_path, catalog):
         tmp_path
     )
     exporting.export(tmp_path, tmp_path / "model")
-    assert b"site-packages" not in (tmp_path / "model/model.onnx").read_bytes()
+    assert not any(b"site-packages" in file.read_bytes() for file in tmp_path.glob("model/*"))
     model = catalog.from_folder(tmp_path / "model")
+    assert (model.card.sketch is not None) == (name == "default")
+    if model.card.sketch:
+        assert_faint_changes_are_sketched_exactly(model, window=40)
     found = find_mask(PHOTO, model, MaskOptions()).values > 127
     assert (found & TRUTH).sum() / (found | TRUTH).sum() > 0.75
     options = ExplanationOptions(window=56, stride=56, fill="constant", target="object")
     assert runs.explain(PHOTO, model, options).evidence.max() > 0
+
+
+def test_a_coarse_network_of_an_odd_size_sketches_too(tmp_path, catalog):
+    network = {"backbone": "test_vit", "widths": [8, 8, 8, 8], "subpixels": 1}
+    recipe = recipes.load("default", network=network, size=48)
+    torch.manual_seed(0)
+    weights = recipe.network.build(recipe.size, pretrained=False).state_dict()
+    Checkpoint(RunState(recipe=recipe, data="nothing", images=0), weights, {}).save(tmp_path)
+    exporting.export(tmp_path, tmp_path / "model")
+    assert_faint_changes_are_sketched_exactly(catalog.from_folder(tmp_path / "model"), window=16)
 
 
 def test_export_fails_where_onnx_departs_from_pytorch_in_a_batch():

@@ -1,14 +1,18 @@
 import json
+import os
 import re
 import signal
 import socket
 import subprocess
-from contextlib import ExitStack
+import sys
+import time
+from contextlib import ExitStack, suppress
 
 import pytest
 
 from tests.support.photos import red_box, saved
 from tests.support.processes import BIN, ENDLESS, QUICK, wait_for
+from worker.priority import CLAIM_S
 
 PHOTO = saved(red_box())
 
@@ -108,6 +112,24 @@ def test_overload_is_refused_with_a_time_to_retry(cluster):
     assert (reply.status_code, reply.headers["retry-after"]) == (429, "10")
     server.post(f"{job}/cancel")
     assert server.submit(**QUICK).status_code == 202
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has priorities for each thread")
+def test_passes_give_way_while_masks_are_asked_for_and_no_longer(cluster):
+    server = cluster.serve()
+
+    def idle_threads():
+        with suppress(ProcessLookupError):
+            threads = os.listdir(f"/proc/{server.process.pid}/task")
+            return [os.sched_getscheduler(int(thread)) for thread in threads].count(os.SCHED_IDLE)
+
+    server.under_way(job := server.start(**ENDLESS))
+    assert not idle_threads()
+    wait_for(lambda: server.mask().raise_for_status() and idle_threads())
+    time.sleep(2 * CLAIM_S)
+    passes = server.get(job).json()["passes"]
+    server.until(job, lambda found: found["passes"] > passes + 100)
+    assert not any(idle_threads() for _ in range(50))
 
 
 def test_a_stalled_client_is_dropped(cluster):

@@ -68,7 +68,9 @@ def test_every_precision_of_the_bundled_file_gives_the_same_mask(catalog):
     stored = (model.folder / "model.onnx").read_bytes()
     assert len(stored) < 30e6
     inputs = model.card.input.normalise(model.view(Photo(COFFEE).reduced))[None]
-    plain = model.runtime.open(stored, CPU).run(["logits"], {"image": inputs})[0][:, 0]
+    plain = model.runtime.open(onnx.load_from_string(stored), CPU).run(
+        ["logits"], {"image": inputs}
+    )[0][:, 0]
     for precision in ("fp32", "fp16", "int8"):
         session = Session(model.runtime, stored, "logits", precision)
         assert session.precision == precision

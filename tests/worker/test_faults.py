@@ -55,6 +55,20 @@ def test_three_workers_give_the_result_of_one(cluster):
     assert_same_result(server, server.start(), whymask.explain(red_box(), model="red"))
 
 
+def test_workers_share_out_sketches_and_give_the_result_of_the_library(cluster):
+    cluster.redis()
+    for _ in range(2):
+        cluster.worker()
+    server, options = cluster.serve(), {"model": "whymask-small", "effort": "preview"}
+    job = server.start(**options)
+    early = server.until(job, lambda found: found["sketches"])
+    assert early["progress"] > 0
+    assert early["statistics"]["std"] > 0
+    wanted = whymask.explain(red_box(), **options)
+    assert_same_result(server, job, wanted)
+    assert server.get(job).json()["sketches"] == wanted.sketches > 1000
+
+
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGTERM])
 def test_a_worker_is_stopped(cluster, wanted, how):
     cluster.redis()

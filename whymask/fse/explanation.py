@@ -14,10 +14,12 @@ from whymask.encoding import encode
 from whymask.errors import OptionError
 from whymask.files import write_whole
 from whymask.fse import pictures, targets
+from whymask.fse.estimates import Estimate
 from whymask.fse.figure import figure
 from whymask.fse.kriging import Survey
 from whymask.fse.passes import Passes
 from whymask.fse.pictures import Picture
+from whymask.fse.sketches import PARTS, Sketches
 from whymask.fse.windows import Windows
 from whymask.geometry import Bytes, Floats, Size, resize, size_of
 from whymask.options import ExplanationOptions
@@ -64,14 +66,18 @@ class Explanation:
     shards: Sequence[Passes] = ()
     total: Floats | float = 0.0
     """(y, x): the change, summed over the windows of `shards`."""
+    sketch_shards: Sequence[Sketches] = ()
 
-    def plus(self, more: Iterable[Passes]) -> "Explanation":
-        """With further passes. Their means join `total`, as thousands would fill the memory."""
-        shards, total = list(self.shards), self.total
+    def plus(self, more: Iterable[Passes | Sketches]) -> "Explanation":
+        """With further shards. Their means join `total`, as thousands would fill the memory."""
+        shards, sketch_shards, total = list(self.shards), list(self.sketch_shards), self.total
         for shard in more:
-            total = total + shard.mean.astype(np.float32) * len(shard.windows)
-            shards.append(replace(shard, mean=np.empty(0, np.float16)))
-        return replace(self, shards=shards, total=total)
+            if isinstance(shard, Sketches):
+                sketch_shards.append(shard)
+            else:
+                total = total + shard.mean.astype(np.float32) * len(shard.windows)
+                shards.append(replace(shard, mean=np.empty(0, np.float16)))
+        return replace(self, shards=shards, total=total, sketch_shards=sketch_shards)
 
     def at(self, target: str) -> "Explanation":
         """The same passes, read for another target."""
@@ -87,6 +93,10 @@ class Explanation:
     def passes(self) -> int:
         return sum(int(shard.samples.sum()) for shard in self.shards)
 
+    @property
+    def sketches(self) -> int:
+        return sum(len(shard.windows) for shard in self.sketch_shards)
+
     def _values(self) -> list[Floats]:
         if self.target == self.subject.options.target or not self.shards:
             return [shard.values for shard in self.shards]
@@ -96,7 +106,7 @@ class Explanation:
         return [shard.cells[:, used] @ (shares[used] / shares.sum()) for shard in self.shards]
 
     @cached_property
-    def survey(self) -> Survey:
+    def estimate(self) -> Estimate:
         options = self.subject.options
         windows = Windows(options.window, options.stride)
         sums, counts = np.zeros((2, windows.count))
@@ -104,22 +114,29 @@ class Explanation:
             np.add.at(sums, shard.windows, values * shard.samples)
             np.add.at(counts, shard.windows, shard.samples)
         grids = np.array([sums / counts.clip(min=1), counts], np.float32).reshape(2, *windows.shape)
-        return Survey(windows, grids[0], grids[1], options.distinct_samples)
+        sketches = np.full((options.samples, windows.count, PARTS), np.nan, np.float32)
+        for made in self.sketch_shards:
+            sketches[made.fills, made.windows] = made.values
+        return Estimate(
+            Survey(windows, grids[0], grids[1], options.distinct_samples),
+            sketches.reshape(-1, *windows.shape, PARTS),
+            prior=self.target == options.target,
+        )
 
     @property
     def fidelity(self) -> float:
         """An estimate of the correlation between `evidence` and the exact map."""
-        return self.survey.fidelity
+        return self.estimate.fidelity
 
     @cached_property
     def evidence(self) -> Floats:
         """(y, x) over the network's input: how much each pixel raises the target's log-odds."""
-        return self.survey.windows.spread(self.survey.effects, self.subject.input_size)
+        return self.estimate.passes.windows.spread(self.estimate.effects, self.subject.input_size)
 
     @cached_property
     def influence(self) -> Floats:
         """(y', x') over the output: how much a window raises each pixel's log-odds, on average."""
-        survey = self.survey
+        survey = self.estimate.passes
         if not self.shards:
             return np.zeros_like(self.logits)
         if survey.complete:

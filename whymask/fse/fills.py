@@ -4,7 +4,7 @@ import numpy as np
 
 from whymask.fse import patches
 from whymask.fse.windows import GRID, Windows
-from whymask.geometry import Bytes, Floats, resize, size_of
+from whymask.geometry import Box, Bytes, Floats, resize, size_of
 from whymask.options import ExplanationOptions
 from whymask.preprocessing import Preprocessing
 
@@ -38,10 +38,15 @@ class Scene:
         known = tuple(2 * gap >= margin for gap in gaps)
         return patches.conditional(side, margin, known).draw(context, rng)
 
+    def filled(self, window: int, sample: int) -> tuple[Box, Floats]:
+        """Where the window lies in the network's input, and what (3, y, x) replaces it there."""
+        box = x0, y0, x1, y1 = self.windows.box(window, self.size)
+        patch = resize(self.fill(window, sample), (x1 - x0, y1 - y0))
+        return box, self.preprocessing.normalise(patch)
+
     def without(self, window: int, sample: int) -> Floats:
         """The network's input (3, y, x) with `window` replaced."""
-        x0, y0, x1, y1 = self.windows.box(window, self.size)
-        patch = resize(self.fill(window, sample), (x1 - x0, y1 - y0))
+        (x0, y0, x1, y1), filled = self.filled(window, sample)
         changed = self.input.copy()
-        changed[:, y0:y1, x0:x1] = self.preprocessing.normalise(patch)
+        changed[:, y0:y1, x0:x1] = filled
         return changed

@@ -22,7 +22,7 @@ FEW_WINDOWS = 70
 """Amplitudes read off about this many windows miss peaks, so the error is above the model's."""
 SIMULATIONS = 6
 SOLVER_STEPS = 40
-FIDELITY_SIZE = (56, 56)
+MAP_SIZE = (56, 56)
 
 
 def _smooth(kernel: Floats, values: Floats) -> Floats:
@@ -33,9 +33,14 @@ def _dot(a: Floats, b: Floats) -> Floats:
     return np.asarray((a * b).sum((-2, -1), keepdims=True))
 
 
+def variance(windows: Windows, effects: Floats) -> float:
+    """Of the evidence map that `effects` (..., row, column) give. The mean of several."""
+    return float(windows.spread(effects, MAP_SIZE).var((-2, -1)).mean())
+
+
 @dataclass(frozen=True)
 class Survey:
-    """What the passes so far say. Both arrays have axes (row, column) over all windows."""
+    """What passes or sketches say. Both arrays have axes (row, column) over all windows."""
 
     windows: Windows
     means: Floats
@@ -99,19 +104,19 @@ class Survey:
     @cached_property
     def effects(self) -> Floats:
         """(row, column): each window's effect, measured or estimated."""
-        if self.complete:
+        if self.complete or not self.means.any():
             return self.means
         return np.asarray(self.amplitude * self._covary(self._weights), np.float32)
 
     @cached_property
-    def fidelity(self) -> float:
-        """The expected correlation of the evidence map with the exact one.
+    def error(self) -> float:
+        """The expected variance of the gap between this evidence map and the exact one.
 
         Fields drawn from the model are surveyed at the same windows and estimated the same way.
         Their errors stand for the real one, scaled by how rough the real passes are beside them.
         """
         if self.complete or not self.means.any():
-            return float(self.complete)
+            return 0.0
         shape = (2 + len(self._kernels), SIMULATIONS, *self.windows.shape)
         noise, exact_noise, *whites = np.random.default_rng(0).standard_normal(shape, np.float32)
         roots = map(np.linalg.cholesky, self._kernels)
@@ -121,7 +126,5 @@ class Survey:
         missed = self.amplitude * (self._covary(self._solve(observed)) - exact)
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
-        error = roughness * self.windows.spread(missed, FIDELITY_SIZE).var((1, 2)).mean()
-        error *= 1 + 2 * np.exp(-seen / FEW_WINDOWS)
-        signal = self.windows.spread(self.effects, FIDELITY_SIZE).var()
-        return float(np.sqrt(signal / (signal + error + 1e-30)))
+        sparseness = 1 + 2 * np.exp(-seen / FEW_WINDOWS)
+        return float(roughness * sparseness * variance(self.windows, missed))

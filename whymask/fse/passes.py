@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
@@ -28,6 +28,8 @@ class Draws:
     windows: Indices
     firsts: Indices
     samples: int
+    sketched: bool = False
+    """Whether to sketch these passes instead of running them."""
 
     @property
     def passes(self) -> int:
@@ -37,7 +39,7 @@ class Draws:
         """Into parts of about `passes` each. A window's samples stay together."""
         step = max(1, passes // self.samples)
         return [
-            Draws(self.windows[i : i + step], self.firsts[i : i + step], self.samples)
+            replace(self, windows=self.windows[i : i + step], firsts=self.firsts[i : i + step])
             for i in range(0, len(self.windows), step)
         ]
 

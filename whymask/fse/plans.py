@@ -1,32 +1,35 @@
-"""Which passes to run next.
+"""Which sketches and passes to run next.
 
-Passes are planned in whole rounds, each from the finished rounds before it. The result therefore
+They are planned in whole rounds, each from the finished rounds before it. The result therefore
 does not depend on how a round was shared out, or on which part of it ended first.
 """
 
+from dataclasses import dataclass, replace
+from functools import cached_property
+
 import numpy as np
 
+from whymask.fse.estimates import Estimate
 from whymask.fse.kriging import Survey
 from whymask.fse.passes import Draws
 from whymask.fse.windows import Indices, Windows
+from whymask.geometry import Floats
 from whymask.options import ExplanationOptions
 
-BUDGETS = {"preview": 196, "standard": 1060}
-"""The pilot and a whole number of rounds."""
-GOAL = 0.96
-"""The fidelity at which `standard` stops."""
-PILOT_SIDE = 14
-"""Default windows then tile the photo, so that no small object lies between them."""
-ROUND = 96
-EXACT_ROUND = 4096
+PASSES = {"preview": 196, "standard": 1060}
+"""The most that an effort takes: its pilot and a whole number of rounds. So are the next two."""
+PASSES_AFTER_SKETCHES = {"preview": 49, "standard": 580}
+SKETCHES = {"preview": 1497, "standard": 5337}
+GOAL, SKETCH_GOAL = 0.96, 0.98
+"""The fidelities at which passes stop, and at which sketches give way to them."""
+LINES = 27
+"""Of the first sketches. On every second line, default windows tile the photo and miss nothing."""
+TILES = (LINES // 2 + 1) ** 2
+ROUND, SKETCH_ROUND, EXACT_ROUND = 96, 1536, 4096
+SKETCHES_A_PASS = 35
+"""They take about the same time."""
 SPACING = 0.3
 """In windows: how far one pass lowers the worth of another."""
-
-
-def budget(options: ExplanationOptions) -> int:
-    """The most passes that an explanation takes."""
-    exact = Windows(options.window, options.stride).count * options.distinct_samples
-    return min(exact, BUDGETS.get(options.effort, exact))
 
 
 def _shuffled(windows: Indices) -> Indices:
@@ -34,20 +37,25 @@ def _shuffled(windows: Indices) -> Indices:
     return np.random.default_rng(0).permutation(windows)
 
 
-def _pilot(windows: Windows) -> Indices:
+def _pilot(windows: Windows, wanted: slice) -> Draws:
+    """One pass where the `wanted` ones of `LINES` cross."""
     side = len(windows.starts)
-    lines = np.unique(np.linspace(0, side - 1, PILOT_SIDE).round().astype(np.int64))
+    lines = np.unique(np.linspace(0, side - 1, LINES)[wanted].round().astype(np.int64))
     tiles, dark = lines[:, None] * side + lines, np.indices((len(lines),) * 2).sum(0) % 2 == 0
     # One colour of the chessboard first, which makes the best picture from half of the passes.
-    return np.concatenate([_shuffled(tiles[dark]), _shuffled(tiles[~dark])])
+    chosen = np.concatenate([_shuffled(tiles[dark]), _shuffled(tiles[~dark])])
+    return Draws(chosen, np.zeros_like(chosen), 1)
 
 
-def _where_it_matters(survey: Survey, passes: int) -> Draws:
-    """Keep the density of passes in proportion to the amplitude, which minimises the error."""
+def _where_it_matters(survey: Survey, passes: int, most: Floats) -> Draws:
+    """Keep the density of passes in proportion to the amplitude, which minimises the error.
+
+    No window gets more than it has in `most` (row, column).
+    """
     windows, counts = survey.windows, survey.counts.astype(np.int64)
     # Rounding keeps the last bits of passes and sums, which differ between machines, from the plan.
     near = np.round(64 * windows.gaussian(SPACING * windows.side)).astype(np.float64) / 64
-    worth = np.exp2(np.round(8 * np.log2(survey.amplitude)) / 8) * (counts < survey.samples)
+    worth = np.exp2(np.round(8 * np.log2(survey.amplitude)) / 8) * (counts < most)
     density = near @ survey.counts @ near + 0.5
     chosen, firsts = [], []
     for _ in range(passes):
@@ -56,23 +64,69 @@ def _where_it_matters(survey: Survey, passes: int) -> Draws:
         chosen.append(window)
         firsts.append(counts[place])
         counts[place] += 1
-        worth[place] *= counts[place] < survey.samples
+        worth[place] *= counts[place] < most[place]
         density += np.outer(near[row], near[column])
     return Draws(np.array(chosen), np.array(firsts), 1)
 
 
-def next_round(options: ExplanationOptions, survey: Survey) -> Draws | None:
-    """None once the explanation is finished."""
-    windows, samples = survey.windows, survey.samples
-    done, most = int(survey.counts.sum()), budget(options)
-    if done >= most:
-        return None
-    if most == windows.count * samples:
-        chosen = _shuffled(np.arange(windows.count))[done // samples :][: EXACT_ROUND // samples]
-        return Draws(chosen, np.zeros_like(chosen), samples)
-    if not done:
-        chosen = _pilot(windows)
-        return Draws(chosen, np.zeros_like(chosen), 1)
-    if survey.fidelity >= GOAL:
-        return None
-    return _where_it_matters(survey, min(ROUND, most - done))
+@dataclass(frozen=True)
+class Plan:
+    options: ExplanationOptions
+    can_sketch: bool = False
+
+    @cached_property
+    def _windows(self) -> Windows:
+        return Windows(self.options.window, self.options.stride)
+
+    @property
+    def _exact(self) -> int:
+        return self._windows.count * self.options.distinct_samples
+
+    @property
+    def passes(self) -> int:
+        """The most that the explanation takes."""
+        budgets = PASSES_AFTER_SKETCHES if self.can_sketch else PASSES
+        return min(self._exact, budgets.get(self.options.effort, self._exact))
+
+    @property
+    def sketches(self) -> int:
+        """Likewise. There are none where every pass will be run."""
+        if not self.can_sketch or self.passes == self._exact:
+            return 0
+        return min(self._exact, SKETCHES[self.options.effort])
+
+    def share(self, passes: int, sketches: int) -> float:
+        """Of the most work that the explanation takes, from 0 to 1."""
+        # The first pass ends the sketching, whatever that had left.
+        done = passes * SKETCHES_A_PASS + (self.sketches if passes else sketches)
+        return done / (self.passes * SKETCHES_A_PASS + self.sketches)
+
+    def _next_sketches(self, estimate: Estimate) -> Draws | None:
+        survey = estimate.sketched
+        if not (done := int(survey.counts.sum())):
+            return _pilot(self._windows, np.s_[:])
+        enough = done >= self.passes and estimate.ceiling >= SKETCH_GOAL
+        if done >= self.sketches or enough:
+            return None
+        most = np.full_like(survey.counts, survey.samples)
+        return _where_it_matters(survey, min(SKETCH_ROUND, self.sketches - done), most)
+
+    def next_round(self, estimate: Estimate) -> Draws | None:
+        """None once the explanation is finished."""
+        samples, done = estimate.passes.samples, int(estimate.passes.counts.sum())
+        if done >= self.passes:
+            return None
+        if self.passes == self._exact:
+            every = _shuffled(np.arange(self._windows.count))
+            chosen = every[done // samples :][: EXACT_ROUND // samples]
+            return Draws(chosen, np.zeros_like(chosen), samples)
+        if not done:
+            if self.sketches and (draws := self._next_sketches(estimate)):
+                return replace(draws, sketched=True)
+            return _pilot(self._windows, np.s_[::2] if self.passes >= TILES else np.s_[1::4])
+        # Other targets rest on the passes alone, so there is always one round after the pilot.
+        if done > TILES and estimate.fidelity >= GOAL:
+            return None
+        everywhere = np.full_like(estimate.rest.counts, samples)
+        most = estimate.sketched.counts if self.sketches else everywhere
+        return _where_it_matters(estimate.rest, min(ROUND, self.passes - done), most)

@@ -1,22 +1,38 @@
-"""Running an explanation's passes on a model."""
+"""Running an explanation's passes and sketches on a model."""
 
 from collections.abc import Callable
 
-from whymask.fse import patches, plans, targets
+from whymask.fse import patches, targets
 from whymask.fse.explanation import Explanation, Subject
 from whymask.fse.fills import Scene
 from whymask.fse.passes import Draws, Passes, run_passes
-from whymask.fse.windows import GRID
+from whymask.fse.plans import Plan
+from whymask.fse.sketches import Sketches, patches_a_side, run_sketches
+from whymask.fse.windows import GRID, Indices
 from whymask.geometry import Bytes, Floats, Size
 from whymask.images import Photo
 from whymask.models import Model
 from whymask.options import ExplanationOptions
 
 BATCHES_A_SHARD = 32
+SKETCHES_A_SHARD = 768
+"""Of the default window, or any that touches as few patches."""
+RunShard = Callable[[Subject, Model, Draws], Passes | Sketches]
 
 
-def passes_a_shard(model: Model) -> int:
+def plan_of(model: Model, options: ExplanationOptions) -> Plan:
+    return Plan(options, model.card.sketch is not None)
+
+
+def _scene(subject: Subject, model: Model) -> Scene:
+    return Scene(model.view(subject.photo), model.card.input, subject.options)
+
+
+def passes_a_shard(subject: Subject, model: Model, draws: Draws) -> int:
     """A few seconds of work. Larger inputs get fewer passes."""
+    if draws.sketched:
+        count = patches_a_side(_scene(subject, model), model.sketcher.side)
+        return SKETCHES_A_SHARD * 2**2 // count**2
     width, height = model.card.input.size
     batches = max(1, min(BATCHES_A_SHARD, BATCHES_A_SHARD * GRID**2 // (width * height)))
     return batches * model.session(explaining=True).batch
@@ -31,17 +47,24 @@ def subject_of(photo: Bytes, size: Size, model: Model, options: ExplanationOptio
 
 def run_draws(
     subject: Subject, model: Model, draws: Draws, before_batch: Callable[[], None] = lambda: None
-) -> Passes:
-    """`before_batch` may raise to stop the work."""
+) -> Passes | Sketches:
+    """`before_batch` runs in threads that end with this call. It may raise to stop the work."""
 
     def predict(inputs: Floats) -> Floats:
         before_batch()
         return model.logits(inputs, explaining=True)
 
-    scene = Scene(model.view(subject.photo), model.card.input, subject.options)
+    def sketch(changes: Floats, places: Indices) -> Floats:
+        before_batch()
+        return model.sketcher.falls(state, changes, places)
+
+    scene = _scene(subject, model)
     target = targets.weights(subject.options.target, subject.logits, subject.size)
-    batch = model.session(explaining=True).batch
     with patches.one_thread():
+        if draws.sketched:
+            state = model.sketcher.state(scene.input, target)
+            return run_sketches(sketch, scene, draws, model.sketcher.side, model.lanes)
+        batch = model.session(explaining=True).batch
         return run_passes(predict, scene, draws, subject.logits, target, batch, model.lanes)
 
 
@@ -49,13 +72,14 @@ def explain(
     photo: Photo,
     model: Model,
     options: ExplanationOptions,
-    on_progress: Callable[[int], None] = lambda _: None,
+    on_progress: Callable[[float], None] = lambda _: None,
+    run_shard: RunShard = run_draws,
 ) -> Explanation:
-    """The whole explanation, in this process. `on_progress` gets the passes so far."""
-    subject = subject_of(photo.reduced, photo.size, model, options)
+    """The whole explanation, in this process. `on_progress` gets the share done, from 0 to 1."""
+    subject, plan = subject_of(photo.reduced, photo.size, model, options), plan_of(model, options)
     explanation = Explanation(subject, options.target)
-    while draws := plans.next_round(options, explanation.survey):
-        for part in draws.split(passes_a_shard(model)):
-            explanation = explanation.plus([run_draws(subject, model, part)])
-            on_progress(explanation.passes)
+    while draws := plan.next_round(explanation.estimate):
+        for part in draws.split(passes_a_shard(subject, model, draws)):
+            explanation = explanation.plus([run_shard(subject, model, part)])
+            on_progress(plan.share(explanation.passes, explanation.sketches))
     return explanation

@@ -1,6 +1,7 @@
 """Exact FSE against three independent answers, each to a thousandth of the map's range."""
 
 import numpy as np
+import onnx
 import pytest
 import torch
 from captum.attr import Occlusion
@@ -102,7 +103,7 @@ def test_probabilities_are_averaged_not_logits():
 def test_batch_size_and_lanes_do_not_matter(catalog):
     model = catalog.model("red")
     scene = Scene(model.view(Photo(COFFEE).reduced), model.card.input, ExplanationOptions())
-    inner = model.runtime.open((model.folder / "model.onnx").read_bytes(), model.runtime.provider)
+    inner = model.runtime.open(onnx.load(model.folder / "model.onnx"), model.runtime.provider)
 
     def predict(inputs):
         return inner.run(None, {"image": inputs})[0][:, 0]

@@ -1,0 +1,86 @@
+"""Every window's effect, from a few passes and, where the model can make them, many sketches.
+
+The sketches give a first map. The passes scale it, and what they leave unexplained is added to it.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from whymask.fse.kriging import Survey, variance
+from whymask.geometry import Floats
+
+TRUST = 2
+"""In passes: how firmly the sketches' gains are held to their prior."""
+UNCHECKED_ERROR = 0.1
+"""Of a sketched map's variance: its error until passes measure that."""
+
+
+@dataclass(frozen=True)
+class Estimate:
+    passes: Survey
+    sketches: Floats
+    """(sample, row, column, part), NaN where there is none. Passes repeat sketched draws."""
+    prior: float
+    """The sketches' gain before any pass: 1 for the target that they were made for, else 0."""
+
+    @cached_property
+    def _made(self) -> Floats:
+        return np.isfinite(self.sketches[..., 0]).astype(np.float32)
+
+    def _mean(self, chosen: Floats) -> Floats:
+        """(row, column, part), over the samples that are 1 in `chosen` (sample, row, column)."""
+        total = (np.nan_to_num(self.sketches) * chosen[..., None]).sum(0)
+        return np.asarray(total / chosen.sum(0).clip(min=1)[..., None])
+
+    @cached_property
+    def _guesses(self) -> Floats:
+        """(row, column, part): the sketches of the very draws that the passes made."""
+        samples = np.arange(len(self.sketches))[:, None, None]
+        return self._mean(self._made * (samples < self.passes.counts))
+
+    @cached_property
+    def _gains(self) -> Floats:
+        """(part), by ridge regression of the passes on their sketches."""
+        seen = self.passes.counts > 0
+        guesses, made = self._guesses[seen].astype(float), self.sketches[self._made > 0]
+        firmness = TRUST * np.square(made, dtype=float).sum(0) / max(1, len(made)) + 1e-30
+        missed = self.passes.means[seen] - self.prior * guesses.sum(1)
+        step = np.linalg.solve(guesses.T @ guesses + np.diag(firmness), guesses.T @ missed)
+        return np.asarray(self.prior + step, np.float32)
+
+    @cached_property
+    def sketched(self) -> Survey:
+        means = self._mean(self._made) @ self._gains
+        return replace(self.passes, means=means, counts=self._made.sum(0))
+
+    @cached_property
+    def rest(self) -> Survey:
+        """What the passes found beyond their sketches."""
+        return replace(self.passes, means=self.passes.means - self._guesses @ self._gains)
+
+    @cached_property
+    def effects(self) -> Floats:
+        """(row, column): each window's effect, measured or estimated."""
+        return self.sketched.effects + self.rest.effects
+
+    @cached_property
+    def _signal(self) -> float:
+        return variance(self.passes.windows, self.effects)
+
+    def _correlation(self, error: float) -> float:
+        return float(np.sqrt(self._signal / (self._signal + error + 1e-30)))
+
+    @property
+    def ceiling(self) -> float:
+        """The fidelity that any number of passes would give with these sketches."""
+        return self._correlation(self.sketched.error)
+
+    @property
+    def fidelity(self) -> float:
+        """The expected correlation of the evidence map with the exact one."""
+        if self.passes.complete:
+            return 1.0
+        rest = self.rest.error if self.passes.counts.any() else UNCHECKED_ERROR * self._signal
+        return self._correlation(self.sketched.error + rest)
