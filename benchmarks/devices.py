@@ -1,9 +1,8 @@
 """The network beside eager PyTorch, on the GPU where there is one and otherwise on the CPU."""
 
 import argparse
-import time
-from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from statistics import median
 
@@ -12,14 +11,14 @@ import torch
 
 from benchmarks.networks import network_of
 from benchmarks.photos import SMALL, jpegs
+from benchmarks.timing import mask_file, seconds
 from whymask.catalog import Catalog
 from whymask.fse import plans, runs
 from whymask.fse.passes import Draws
 from whymask.geometry import Floats
 from whymask.images import Photo
-from whymask.masks import find_mask
 from whymask.models import Model
-from whymask.options import ExplanationOptions, MaskOptions
+from whymask.options import ExplanationOptions
 from whymask.sessions import CUDA
 from whymask.settings import Settings
 
@@ -45,16 +44,8 @@ class Eager(Model):
         return np.asarray(outputs[0][:, 0].float().cpu())
 
 
-def seconds(work: Callable[..., object], *arguments: object) -> float:
-    started = time.perf_counter()
-    work(*arguments)
-    return time.perf_counter() - started
-
-
 def figures(model: Model, photos: list[bytes], passes: int) -> str:
-    def mask(photo: bytes) -> bytes:
-        return find_mask(Photo(photo), model, MaskOptions()).encode()
-
+    mask = partial(mask_file, model)
     with ThreadPoolExecutor(CLIENTS) as pool:
         list(pool.map(mask, photos[:CLIENTS]))
         rate = len(photos) / seconds(lambda: list(pool.map(mask, photos)))

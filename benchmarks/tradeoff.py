@@ -2,25 +2,15 @@
 
 import argparse
 import json
-import time
 from pathlib import Path
 from statistics import median
 
 from matplotlib.figure import Figure
 
 from benchmarks.photos import SMALL, jpegs
+from benchmarks.timing import mask_file, seconds
 from whymask.catalog import Catalog
-from whymask.images import Photo
-from whymask.masks import find_mask
-from whymask.models import Model
-from whymask.options import MaskOptions
 from whymask.settings import Settings
-
-
-def milliseconds(model: Model, photo: bytes) -> float:
-    started = time.perf_counter()
-    find_mask(Photo(photo), model, MaskOptions()).encode()
-    return 1000 * (time.perf_counter() - started)
 
 
 def main() -> None:
@@ -35,7 +25,8 @@ def main() -> None:
     axes = figure.add_subplot(xlabel="Milliseconds for a 400x300 mask", ylabel="Pooled max F")
     for name, scores in json.loads(given.scores.read_bytes()).items():
         model = catalog.model(Path(name).name)
-        point = median(milliseconds(model, photo) for photo in photos), scores["max_f_pooled"]
+        latency = median(seconds(mask_file, model, photo) for photo in photos)
+        point = 1000 * latency, scores["max_f_pooled"]
         axes.scatter(*point)
         axes.annotate(model.card.name, point, (7, -3), textcoords="offset points")
         print(f"{model.card.name}: {point[0]:.0f} ms, max F {point[1]:.4f}")

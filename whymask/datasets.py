@@ -13,7 +13,8 @@ from PIL import Image
 from whymask import colours
 from whymask.errors import DataError, ImageError
 from whymask.geometry import Bytes, size_of
-from whymask.images import MAX_PIXELS, SUFFIXES, Photo, open_image, upright
+from whymask.images import SUFFIXES, Photo, open_image, upright
+from whymask.settings import MAX_PIXELS
 
 MASK_FOLDER = re.compile(r"mask|truth|label|annotation|alpha|(^|[^a-z])gts?($|[^a-z])")
 MASK_ENDING = re.compile(r"[-_ .](mask|gt|label|alpha)$")

@@ -19,6 +19,7 @@ from PIL import ExifTags, Image, UnidentifiedImageError
 from whymask import colours, nclx
 from whymask.errors import ImageError, ImageTooLargeError, UnsupportedImageError
 from whymask.geometry import Bytes, Size, fit_within
+from whymask.settings import MAX_PIXELS
 
 Source = str | os.PathLike[str] | bytes | bytearray | BinaryIO | Image.Image | NDArray[np.generic]
 
@@ -28,7 +29,6 @@ SUFFIXES = frozenset(
 )
 SIGNATURES = (b"\xff\xd8\xff", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 HEIC_BRANDS = (b"ftypheic", b"ftypheix", b"ftyphevc", b"ftypmif1", b"ftypmsf1")
-MAX_PIXELS = 120_000_000
 MAX_SIDE = 65_500
 REDUCED_PIXELS = 1_100_000
 """Masks are found and refined on a copy of at most this size, which bounds their cost."""

@@ -11,6 +11,7 @@ from whymask.cpus import usable_cpus
 
 Device = Literal["auto", "cpu", "cuda"]
 MB = 1_000_000
+MAX_PIXELS = 120_000_000
 
 
 class Settings(BaseSettings):
@@ -29,7 +30,7 @@ class Settings(BaseSettings):
     api_keys: Annotated[list[SecretStr], NoDecode] = []
 
     max_upload_mb: PositiveFloat = 50
-    max_megapixels: float = Field(120, gt=0, le=175)
+    max_megapixels: float = Field(MAX_PIXELS / 1e6, gt=0, le=175)
     """Pillow refuses images from 179 megapixels on."""
     max_requests: PositiveInt = 64
     upload_memory_mb: PositiveInt = 400

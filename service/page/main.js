@@ -3,6 +3,7 @@
 import { apiKey, call, curl } from "./api.js";
 import { action, report } from "./display.js";
 import { MaskView } from "./mask-view.js";
+import { targetOf } from "./picking.js";
 import { WhyView } from "./why-view.js";
 
 const part = (selector) => document.querySelector(selector);
@@ -19,7 +20,7 @@ function makePane(model) {
   const ask = (target, region) =>
     action(() => Promise.all(panes.map(({ why }) => why.ask(target, region))))();
   const mask = new MaskView(root.querySelector(".mask"), file, model, showing.signal);
-  return { root, model, mask, why: new WhyView(root.querySelector(".why"), showing.signal, ask) };
+  return { root, model, mask, why: new WhyView(root.querySelector(".why"), showing.signal, ask, explain) };
 }
 
 const cancelAll = () => Promise.allSettled(panes.map(({ why }) => why.cancel()));
@@ -46,11 +47,13 @@ async function show(chosen, jobs = []) {
   await Promise.all(shown.map((pane) => pane.mask.loadPictures()));
 }
 
-async function explain() {
+// `about` is a target's name or a region. A reloaded page has a smaller photo than its old job had.
+async function explain(about) {
   await cancelAll();
   const jobs = [];
-  for (const { model, why } of panes) {
+  for (const { model, mask, why } of panes) {
     const query = { model, effort: part("#effort").value };
+    if (about) query.target = Array.isArray(about) ? targetOf(about, ...mask.size) : about;
     const job = await (await call("v1/explanations", { query, body: file })).json();
     curl("v1/explanations", { query, file });
     jobs.push(job);
@@ -103,7 +106,7 @@ for (const button of document.querySelectorAll(".samples button")) {
   });
 }
 part("#model").onchange = part("#other").onchange = action(() => show(file));
-part("#explain").onclick = action(explain);
+part("#explain").onclick = action(() => explain());
 part("#key-form").onsubmit = action(async (event) => {
   event.preventDefault();
   apiKey.set(part("#key").value.trim());

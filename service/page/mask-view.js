@@ -32,6 +32,7 @@ export class MaskView {
     const text = this.root.querySelector(".summary");
     text.textContent = "Looking for the object…";
     const summary = await (await this.post({ output: "json" })).json();
+    this.size = [summary.width, summary.height];
     this.root.parentElement.style.setProperty("--aspect", summary.width / summary.height);
     const percent = (share) => `${(share * 100).toFixed(share < 0.01 ? 1 : 0)}%`;
     text.textContent = summary.box

@@ -15,13 +15,15 @@ function timeLeft(seconds) {
 
 export class WhyView {
   // `ask` is told of each chosen target, so that two models can answer the same question.
-  constructor(root, signal, ask) {
-    Object.assign(this, { root, signal, job: null, target: "all", fidelity: null, requests: 0 });
+  // `explain` starts new jobs, for a region of the photo or for a target's name.
+  constructor(root, signal, ask, explain) {
+    Object.assign(this, { root, signal, job: null, region: null, fidelity: null, requests: 0 });
     this.part = (selector) => root.querySelector(selector);
     onPick(this.part(".stage"), (region) => ask(targetOf(region, this.job.width, this.job.height), region));
     for (const button of root.querySelectorAll("[data-target]")) {
       button.onclick = () => ask(button.dataset.target, null);
     }
+    this.part(".closer").onclick = action(() => explain(this.region ?? this.target));
     this.part(".cancel").onclick = action(async () => {
       curl(this.job.links.cancel, { method: "POST" });
       await this.cancel();
@@ -38,7 +40,8 @@ export class WhyView {
     const signal = AbortSignal.any([this.signal, this.following.signal]);
     this.part(".invitation").hidden = true;
     this.part(".job").hidden = false;
-    this.fidelity = null;
+    Object.assign(this, { target: job.target, fidelity: null });
+    if (!job.target.includes(":")) mark(this.part(".stage"), (this.region = null));
     await this.update(job);
     while (isOpen(this.job) && !signal.aborted) {
       try {
@@ -59,9 +62,9 @@ export class WhyView {
   }
 
   async ask(target, region) {
-    if (!this.job?.passes) return;
+    if (!this.job?.progress) return;
     await this.draw(target);
-    mark(this.part(".stage"), region);
+    mark(this.part(".stage"), (this.region = region));
     curl(this.job.links.overlay, { query: { target }, saveAs: "evidence.png" });
   }
 
@@ -85,6 +88,7 @@ export class WhyView {
   describe() {
     const { job, target, fidelity } = this;
     this.part(".working").hidden = !isOpen(job);
+    this.part(".closer").hidden = target === job.target;
     this.part("progress").value = job.progress;
     this.part(".subject").textContent = SUBJECTS[target.split(":")[0]];
     for (const button of this.root.querySelectorAll("[data-target]")) {

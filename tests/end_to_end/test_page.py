@@ -93,6 +93,22 @@ def test_explaining_then_asking_by_pointer_and_keyboard_then_reloading(page):
     expect(page.locator(".summary")).to_contain_text("covers 16%")
 
 
+def test_looking_closer_starts_a_job_for_the_chosen_point(page):
+    upload(page)
+    explain(page)
+    expect(page.locator(".status")).to_contain_text("Done")
+    stage, closer = page.locator(".why .stage"), page.get_by_role("button", name="Look closer")
+    expect(closer).to_be_hidden()
+    box = stage.bounding_box()
+    stage.click(position={"x": box["width"] * 0.2525, "y": box["height"] * 0.403})
+    with page.expect_response(lambda reply: reply.status == 202) as started:
+        closer.click()
+    assert started.value.json()["target"] == "point:50,60"
+    expect(closer).to_be_hidden()
+    page.reload()
+    expect(page.locator(".subject")).to_have_text("this point")
+
+
 def test_a_running_job_shows_progress_survives_a_reload_and_cancels(page):
     upload(page)
     explain(page, "exact")

@@ -6,7 +6,7 @@ noise comes from the random fill. The constants are fitted to maps of the bundle
 """
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -108,23 +108,33 @@ class Survey:
             return self.means
         return np.asarray(self.amplitude * self._covary(self._weights), np.float32)
 
-    @cached_property
-    def error(self) -> float:
-        """The expected variance of the gap between this evidence map and the exact one.
-
-        Fields drawn from the model are surveyed at the same windows and estimated the same way.
-        Their errors stand for the real one, scaled by how rough the real passes are beside them.
-        """
-        if self.complete or not self.means.any():
-            return 0.0
+    def simulate(self) -> Floats:
+        """(field, row, column): the errors on fields from the model, surveyed at these windows."""
         shape = (2 + len(self._kernels), SIMULATIONS, *self.windows.shape)
         noise, exact_noise, *whites = np.random.default_rng(0).standard_normal(shape, np.float32)
         roots = map(np.linalg.cholesky, self._kernels)
         field = sum(_smooth(root, white) for root, white in zip(roots, whites, strict=True))
         observed = field + noise * np.sqrt(NOISE / self.counts.clip(min=1))
         exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
-        missed = self.amplitude * (self._covary(self._solve(observed)) - exact)
+        return np.asarray(self._covary(self._solve(observed)) - exact)
+
+    @cached_property
+    def error(self) -> float:
+        """The expected variance of the gap between this evidence map and the exact one.
+
+        Simulated errors stand for the real one, scaled by how rough the real passes are.
+        """
+        if self.complete or not self.means.any():
+            return 0.0
+        missed = self.amplitude * _misses(self.windows, self.counts.tobytes(), self.samples)
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
         sparseness = 1 + 2 * np.exp(-seen / FEW_WINDOWS)
         return float(roughness * sparseness * variance(self.windows, missed))
+
+
+@lru_cache(maxsize=16)
+def _misses(windows: Windows, counts: bytes, samples: int) -> Floats:
+    """They depend only on where the passes lie, so all of a job's targets share them."""
+    grid = np.frombuffer(counts, np.float32).reshape(windows.shape)
+    return Survey(windows, np.zeros_like(grid), grid, samples).simulate()
