@@ -1,6 +1,8 @@
 """Files that are written once and atomically, in a folder or a bucket."""
 
 import logging
+import os
+import secrets
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,6 +32,27 @@ def _translated() -> Iterator[None]:
         raise StoreError("The job store cannot be reached or written.") from error
 
 
+def _create_durably(root: Path, path: str, content: bytes) -> None:
+    """obstore's own writes are not flushed, so a power cut could leave a name with no content."""
+    target = root / path
+    target.parent.mkdir(parents=True, exist_ok=True)
+    partial = Path(f"{target}#{secrets.randbits(63)}")  # obstore does not list such names.
+    try:
+        with partial.open("xb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        target.hardlink_to(partial)
+    finally:
+        partial.unlink(missing_ok=True)
+    for folder in Path(path).parents:
+        descriptor = os.open(root / folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
 class Store:
     def __init__(self, location: str) -> None:
         self._folder: Path | None = None
@@ -46,8 +69,11 @@ class Store:
 
     def create(self, path: str, content: bytes) -> bool:
         """False if the file exists. Of several writers, exactly one succeeds."""
-        with _translated(), suppress(AlreadyExistsError):
-            self._files.put(path, content, mode="create", use_multipart=False)
+        with _translated(), suppress(AlreadyExistsError, FileExistsError):
+            if self._folder:
+                _create_durably(self._folder, path, content)
+            else:
+                self._files.put(path, content, mode="create", use_multipart=False)
             return True
         return False
 
