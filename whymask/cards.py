@@ -91,3 +91,6 @@ def read_graph(folder: Path, card: Card, name: str = GRAPH_FILE) -> bytes:
 def write_model(folder: Path, card: Card, graph: bytes) -> None:
     write_whole(folder / GRAPH_FILE, graph)
     card.write(folder)
+    if not card.sketch:  # The model that this one replaces may have had these.
+        for name in (SLOPES_FILE, SKETCH_FILE):
+            (folder / name).unlink(missing_ok=True)

@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ from onnx import helper
 from model_export.importing import import_model
 from tests.support.models import MEAN, STD, onnx_file, redness
 from tests.support.photos import red_box
+from whymask.catalog import BUNDLED
 from whymask.errors import ModelError
 
 NODES, WEIGHTS = redness(gain=20, output="logits")
@@ -27,6 +29,12 @@ def test_logits_are_read_before_a_sigmoid(tmp_path, catalog):
     pixels = np.asarray(red_box())
     found = catalog.from_folder(tmp_path / "theirs").predict(pixels)
     np.testing.assert_allclose(found, 20 * catalog.model("red").predict(pixels), atol=1e-3)
+
+
+def test_a_replaced_model_leaves_none_of_its_graphs(tmp_path):
+    shutil.copytree(BUNDLED / "whymask-small", tmp_path / "theirs")
+    imported(tmp_path, onnx_file([*NODES, SIGMOID], WEIGHTS), preset="u2net")
+    assert {file.name for file in (tmp_path / "theirs").iterdir()} == {"card.json", "model.onnx"}
 
 
 def test_the_graphs_own_size_beats_the_presets(tmp_path):
