@@ -98,6 +98,7 @@ export class WhyView {
     const sentences = [
       job.state === "queued" ? "Waiting for a worker." : `${STATES[job.state]}: ${work}.`,
       job.eta_s && `At most ${timeLeft(job.eta_s)} left.`,
+      !job.passes && target !== job.target && "This target needs passes, and none has ended yet.",
       fidelity && `Fidelity ${fidelity.toFixed(2)}, where 1 is the exact map.`,
     ];
     this.part(".status").textContent = sentences.filter(Boolean).join(" ");

@@ -31,9 +31,9 @@ async def create_mask(
     `curl -F file=@photo.jpg 'localhost:8000/v1/masks?output=cutout' -o cutout.png`
     """
     data = await transfer.upload()
+    photo = await parts.admission.at_once(lambda: Photo(data, parts.settings.max_pixels))
     if parts.worker:
         parts.worker.tasks.right_of_way.claim()
-    photo = await parts.admission.at_once(lambda: Photo(data, parts.settings.max_pixels))
 
     def work() -> tuple[bytes, Timings]:
         with photo:

@@ -18,7 +18,7 @@ from whymask.options import ExplanationOptions
 
 PASSES = {"preview": 196, "standard": 1060}
 """The most that an effort takes: its pilot and a whole number of rounds. So are the next two."""
-PASSES_AFTER_SKETCHES = {"preview": 49, "standard": 580}
+PASSES_AFTER_SKETCHES = {"preview": 196, "standard": 580}
 SKETCHES = {"preview": 1497, "standard": 5337}
 GOAL, SKETCH_GOAL = 0.96, 0.98
 """The fidelities at which passes stop, and at which sketches give way to them."""
@@ -37,10 +37,10 @@ def _shuffled(windows: Indices) -> Indices:
     return np.random.default_rng(0).permutation(windows)
 
 
-def _pilot(windows: Windows, wanted: slice) -> Draws:
-    """One pass where the `wanted` ones of `LINES` cross."""
+def _pilot(windows: Windows, step: int) -> Draws:
+    """One pass at each crossing of every `step`th of `LINES`."""
     side = len(windows.starts)
-    lines = np.unique(np.linspace(0, side - 1, LINES)[wanted].round().astype(np.int64))
+    lines = np.unique(np.linspace(0, side - 1, LINES)[::step].round().astype(np.int64))
     tiles, dark = lines[:, None] * side + lines, np.indices((len(lines),) * 2).sum(0) % 2 == 0
     # One colour of the chessboard first, which makes the best picture from half of the passes.
     chosen = np.concatenate([_shuffled(tiles[dark]), _shuffled(tiles[~dark])])
@@ -104,7 +104,7 @@ class Plan:
     def _next_sketches(self, estimate: Estimate) -> Draws | None:
         survey = estimate.sketched
         if not (done := int(survey.counts.sum())):
-            return _pilot(self._windows, np.s_[:])
+            return _pilot(self._windows, step=1)
         enough = done >= self.passes and estimate.ceiling >= SKETCH_GOAL
         if done >= self.sketches or enough:
             return None
@@ -123,7 +123,8 @@ class Plan:
         if not done:
             if self.sketches and (draws := self._next_sketches(estimate)):
                 return replace(draws, sketched=True)
-            return _pilot(self._windows, np.s_[::2] if self.passes >= TILES else np.s_[1::4])
+            # With gaps between passes, influence would show a grid and other targets miss places.
+            return _pilot(self._windows, step=2)
         # Other targets rest on the passes alone, so there is always one round after the pilot.
         if done > TILES and estimate.fidelity >= GOAL:
             return None

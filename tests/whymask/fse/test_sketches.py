@@ -112,6 +112,11 @@ def test_every_layout_ends_within_its_budget_and_only_advances(effort, stride, s
     assert shares[-1] <= 1
 
 
+def test_a_previews_passes_leave_no_gaps():
+    survey = simulate(ExplanationOptions(effort="preview"), halves)[0][-1].estimate.passes
+    assert survey.windows.spread(survey.counts, (224, 224)).all()
+
+
 def test_sketches_alone_answer_only_for_their_own_target():
     steps, _ = simulate(ExplanationOptions(effort="preview"), halves)
     assert (steps[1].passes, steps[1].evidence.any()) == (0, True)
