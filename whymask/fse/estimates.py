@@ -24,6 +24,8 @@ class Estimate:
     """(sample, row, column, part), NaN where there is none. Passes repeat sketched draws."""
     prior: float
     """The sketches' gain before any pass: 1 for the target that they were made for, else 0."""
+    overlooked: Floats | None = None
+    """(row, column): the size of effects that passes placed for another target are apt to miss."""
 
     @cached_property
     def _made(self) -> Floats:
@@ -83,4 +85,6 @@ class Estimate:
         if self.passes.complete:
             return 1.0
         rest = self.rest.error if self.passes.counts.any() else UNCHECKED_ERROR * self._signal
+        if self.overlooked is not None:
+            rest += self.passes.error_for(self.overlooked)
         return self._correlation(self.sketched.error + rest)

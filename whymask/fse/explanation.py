@@ -20,13 +20,15 @@ from whymask.fse.kriging import Survey
 from whymask.fse.passes import Passes
 from whymask.fse.pictures import Picture
 from whymask.fse.sketches import PARTS, Sketches
-from whymask.fse.windows import Windows
+from whymask.fse.windows import GRID, Windows
 from whymask.geometry import Bytes, Floats, Size, resize, size_of
 from whymask.options import ExplanationOptions
 from whymask.refinement import refine
 
 AREA_REACH = 8.0
 """In grid pixels: the distance over which passes share out the area that they stand for."""
+OUTLINE_SHIFT = 1.5
+"""In grid pixels: how far a fill typically moves the part of the mask's outline that it covers."""
 
 
 class Moments(BaseModel):
@@ -105,6 +107,13 @@ class Explanation:
         used = shares > 0
         return [shard.cells[:, used] @ (shares[used] / shares.sum()) for shard in self.shards]
 
+    def _outline_effects(self, windows: Windows) -> Floats:
+        """(row, column). They change sign from one fill to the next, so a few passes say little."""
+        logits = resize(self.logits, (GRID, GRID))
+        slope = resize(np.hypot(*np.gradient(logits)), size_of(self.logits))
+        shares = targets.weights(self.target, self.logits, self.subject.size)
+        return OUTLINE_SHIFT * windows.sums(shares * slope)
+
     @cached_property
     def estimate(self) -> Estimate:
         options = self.subject.options
@@ -117,10 +126,12 @@ class Explanation:
         sketches = np.full((options.samples, windows.count, PARTS), np.nan, np.float32)
         for made in self.sketch_shards:
             sketches[made.fills, made.windows] = made.values
+        is_own = self.target == options.target
         return Estimate(
             Survey(windows, grids[0], grids[1], options.distinct_samples),
             sketches.reshape(-1, *windows.shape, PARTS),
-            prior=self.target == options.target,
+            prior=is_own,
+            overlooked=None if is_own else self._outline_effects(windows),
         )
 
     @property

@@ -118,6 +118,11 @@ class Survey:
         exact = field + exact_noise * np.float32(np.sqrt(NOISE / self.samples))
         return np.asarray(self._covary(self._solve(observed)) - exact)
 
+    def error_for(self, amplitude: Floats) -> float:
+        """As `error`, for effects of this size that are just as rough as the model says."""
+        missed = amplitude * _misses(self.windows, self.counts.tobytes(), self.samples)
+        return variance(self.windows, missed)
+
     @cached_property
     def error(self) -> float:
         """The expected variance of the gap between this evidence map and the exact one.
@@ -126,11 +131,10 @@ class Survey:
         """
         if self.complete or not self.means.any():
             return 0.0
-        missed = self.amplitude * _misses(self.windows, self.counts.tobytes(), self.samples)
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
         sparseness = 1 + 2 * np.exp(-seen / FEW_WINDOWS)
-        return float(roughness * sparseness * variance(self.windows, missed))
+        return float(roughness * sparseness * self.error_for(self.amplitude))
 
 
 @lru_cache(maxsize=16)

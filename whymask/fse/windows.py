@@ -49,15 +49,23 @@ class Windows:
         (x0, x1), (y0, y1) = self.spans(size[0])[column], self.spans(size[1])[row]
         return int(x0), int(y0), int(x1), int(y1)
 
-    def _cover(self, length: int) -> Floats:
+    def _covers(self, length: int) -> Floats:
+        """(pixel, position): 1 where the window covers the pixel."""
         first, past = self.spans(length).T
         pixel = np.arange(length)[:, None]
-        covers = ((first <= pixel) & (pixel < past)).astype(np.float32)
+        return np.asarray((first <= pixel) & (pixel < past), np.float32)
+
+    def _shares(self, length: int) -> Floats:
+        covers = self._covers(length)
         return np.asarray(covers / covers.sum(1, keepdims=True), np.float32)
+
+    def sums(self, values: Floats) -> Floats:
+        """(y, x) to (row, column): the sum under each window."""
+        return self._covers(values.shape[0]).T @ values @ self._covers(values.shape[1])
 
     def spread(self, values: Floats, size: Size) -> Floats:
         """(..., row, column) to (..., y, x): each pixel gets the mean of the windows over it."""
-        return self._cover(size[1]) @ values @ self._cover(size[0]).T
+        return self._shares(size[1]) @ values @ self._shares(size[0]).T
 
     def gaussian(self, sigma: float) -> Floats:
         """How near positions are along one axis, from 1 down to 0. `sigma` is in grid pixels."""

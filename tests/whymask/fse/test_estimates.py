@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from PIL import Image
@@ -37,6 +39,14 @@ def test_stored_passes_answer_for_another_target():
         asked = whymask.explain(COFFEE, target=target, **options)
         read = whymask.explain(COFFEE, **options).at(target)
         assert correlation(asked.evidence, read.evidence) > 0.98
+
+
+def test_a_point_read_on_the_outline_claims_less_fidelity():
+    found = whymask.explain(red_box(box=(50, 40, 150, 110)), effort="preview", **LAYOUT)
+    blind = replace(found.subject, logits=np.ones_like(found.logits))
+    for point, least, most in (("point:100,75", 0, 0.01), ("point:50,75", 0.1, 1)):
+        loss = replace(found, subject=blind).at(point).fidelity - found.at(point).fidelity
+        assert least <= loss <= most
 
 
 def test_a_layout_smaller_than_the_budget_is_run_whole():

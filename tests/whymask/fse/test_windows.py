@@ -30,6 +30,14 @@ def test_the_papers_setting_has_105_windows_a_side():
 
 
 @given(layouts, sizes)
+def test_sums_are_those_of_each_windows_box(windows, size):
+    values = np.random.default_rng(0).random(size[::-1], np.float32)
+    boxes = (windows.box(window, size) for window in range(windows.count))
+    wanted = [values[y0:y1, x0:x1].sum() for x0, y0, x1, y1 in boxes]
+    np.testing.assert_allclose(windows.sums(values).ravel(), wanted, rtol=1e-4)
+
+
+@given(layouts, sizes)
 def test_spreading_gives_each_pixel_the_mean_of_its_windows(windows, size):
     values = np.random.default_rng(0).random(windows.shape, np.float32)
     sums, covers = np.zeros((2, *size[::-1]))
