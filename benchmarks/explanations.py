@@ -2,6 +2,8 @@
 
 import argparse
 import time
+from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 from pathlib import Path
 
@@ -28,6 +30,7 @@ from worker.records import pack, unpack_shard
 
 DELETED_WINDOWS = 20
 STOPS = (100, 200, 400)
+TARGETS, EDGE_PIXELS = 8, 3
 
 
 def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path) -> Explanation:
@@ -42,9 +45,13 @@ def reference(path: Path, model: Model, options: ExplanationOptions, cache: Path
     return runs.explain(Photo(path), model, options, run_shard=kept)
 
 
+def correlation(found: Explanation, wanted: Explanation) -> float:
+    other = wanted.at(found.target)
+    return float(np.corrcoef(found.evidence.ravel(), other.evidence.ravel())[0, 1])
+
+
 def agreement(found: Explanation, wanted: Explanation) -> str:
-    measured = np.corrcoef(found.evidence.ravel(), wanted.at(found.target).evidence.ravel())[0, 1]
-    return f"correlation {measured:.3f}, fidelity {found.fidelity:.3f}"
+    return f"correlation {correlation(found, wanted):.3f}, fidelity {found.fidelity:.3f}"
 
 
 def stops(found: Explanation) -> list[Explanation]:
@@ -58,15 +65,17 @@ def stops(found: Explanation) -> list[Explanation]:
     ]
 
 
-def places(found: Explanation) -> dict[str, str]:
-    """Points deep in the object, at its edge and off it."""
+def other_targets(found: Explanation) -> Iterator[tuple[str, str]]:
+    """By kind: random points on the object, at its edge and off it, and random boxes."""
+    (width, height), rng = found.subject.size, np.random.default_rng(1)
     inside = resize(found.logits, found.subject.size) > 0
-    depth = np.where(inside, 1, -1) * boundary_distance(inside)
-    wanted = {"on": depth.max(), "edge": 1, "off": -0.1 * min(inside.shape)}
-    points = {
-        k: np.unravel_index(np.abs(depth - d).argmin(), depth.shape) for k, d in wanted.items()
-    }
-    return {name: f"point:{x},{y}" for name, (y, x) in points.items()} | {"object": "object"}
+    edge = boundary_distance(inside) <= EDGE_PIXELS
+    for kind, area in {"on": inside & ~edge, "edge": edge, "off": ~inside & ~edge}.items():
+        for y, x in rng.choice(np.argwhere(area), TARGETS):
+            yield kind, f"point:{x},{y}"
+    for x, y in rng.integers(0, (width * 3 // 4, height * 3 // 4), (TARGETS, 2)):
+        yield "box", f"box:{x},{y},{x + width // 4},{y + height // 4}"
+    yield "object", "object"
 
 
 def captum_seconds(network: torch.nn.Module, size: int) -> float:
@@ -122,6 +131,7 @@ def main() -> None:
         seconds = captum_seconds(network, model.card.input.size[0])
         print(f"The paper's setting in Captum: {seconds:.0f} s")
 
+    readings = defaultdict(list)
     for path in given.photos:
         wanted = reference(path, model, slow, given.references)
         print(path.name)
@@ -133,13 +143,23 @@ def main() -> None:
             print(f"  {effort}: {work}, {seconds:.1f} s, {agreement(found, wanted)}")
         for cut in stops(found):
             print(f"  stopped at {cut.sketches} and {cut.passes}: {agreement(cut, wanted)}")
-        for name, target in places(found).items():
+        for kind, target in other_targets(found):
             started = time.perf_counter()
             (read := found.at(target)).png("overlay")
-            _, milliseconds = read.fidelity, 1000 * (time.perf_counter() - started)
-            print(f"  {name}: {milliseconds:.0f} ms, {agreement(read, wanted)}")
+            fidelity, milliseconds = read.fidelity, 1000 * (time.perf_counter() - started)
+            readings[kind].append((correlation(read, wanted), fidelity, milliseconds))
         if network:
             print(f"  deletion areas: {deletion_areas(found, model, network)}", flush=True)
+
+    readings["all points"] = readings["on"] + readings["edge"] + readings["off"]
+    for kind, rows in readings.items():
+        measured, reported, times = np.array(rows).T
+        gap = np.abs(reported - measured)
+        print(
+            f"{kind}: median correlation {np.median(measured):.2f}, lowest {measured.min():.2f}; "
+            f"fidelity off by {np.median(gap):.2f}, at most {gap.max():.2f}; "
+            f"{np.median(times):.0f} ms, at most {times.max():.0f}"
+        )
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Each output, format and refinement, through HTTP, the library and the command."""
+"""Each output, format and refinement, and explanations, through every interface."""
 
 import argparse
 import subprocess
@@ -13,7 +13,8 @@ from urllib.parse import urlencode
 
 import whymask
 from benchmarks.photos import LARGE, SMALL, jpegs
-from benchmarks.servers import WHYMASK, whymask_server
+from benchmarks.servers import WHYMASK, Server, whymask_server
+from benchmarks.timing import seconds
 
 T = TypeVar("T")
 QUERIES: list[dict[str, str]] = [
@@ -31,12 +32,7 @@ QUERIES: list[dict[str, str]] = [
 
 
 def median_ms(work: Callable[[T], object], inputs: Sequence[T]) -> str:
-    times = []
-    for given in inputs:
-        started = time.perf_counter()
-        work(given)
-        times.append(time.perf_counter() - started)
-    return f"{median(times) * 1000:.0f} ms"
+    return f"{median(seconds(work, given) for given in inputs) * 1000:.0f} ms"
 
 
 def in_library(photo: bytes, query: dict[str, str]) -> bytes:
@@ -45,6 +41,27 @@ def in_library(photo: bytes, query: dict[str, str]) -> bytes:
 
 def command(words: str) -> None:
     subprocess.run([WHYMASK, *words.split()], check=True, capture_output=True)
+
+
+def time_explanations(server: Server, photo: bytes) -> None:
+    started, first_picture = time.perf_counter(), 0.0
+    links = server.ok("POST", "/v1/explanations?effort=preview", photo).json()["links"]
+    while (job := server.ok("GET", links["self"]).json())["state"] in ("queued", "running"):
+        if job["progress"] and not first_picture:
+            server.ok("GET", links["overlay"])
+            first_picture = time.perf_counter() - started
+        time.sleep(0.2)
+    http = time.perf_counter() - started
+    library = seconds(lambda: whymask.explain(photo, effort="preview"))
+    with tempfile.TemporaryDirectory() as scratch:
+        Path(scratch, "photo.jpg").write_bytes(photo)
+        shell = seconds(command, f"explain {scratch}/photo.jpg -o {scratch} --effort preview")
+    points = [f"{links['overlay']}?target=point:{x},{x}" for x in range(20, 300, 30)]
+    print(
+        f"A preview of {job['width']}x{job['height']}: HTTP {http:.1f} s, "
+        f"its first picture {first_picture:.1f} s, library {library:.1f} s, command {shell:.1f} s. "
+        f"A new point over HTTP: {median_ms(partial(server.ok, 'GET'), points)}"
+    )
 
 
 def main(folder: Path) -> None:
@@ -59,6 +76,8 @@ def main(folder: Path) -> None:
             )
             cells = (median_ms(way, photos) for way in ways for photos in sizes)
             print(f"| `{urlencode(query)}` | {' | '.join(cells)} |", flush=True)
+        for photos in sizes:
+            time_explanations(server, photos[0])
 
     print(f"whymask --help: {median_ms(command, ['--help'] * 5)}")
     for count in (1, 10, 100):
