@@ -2,12 +2,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 from PIL import Image
 
 import whymask
 from tests.support.photos import COFFEE, red_box
 from whymask.errors import OptionError
 from whymask.fse import pictures
+from whymask.fse.fields import NOISE, Field
+from whymask.fse.windows import Windows
 
 LAYOUT = {"model": "red", "stride": 4, "fill": "constant"}
 
@@ -47,6 +51,18 @@ def test_a_point_read_on_the_outline_claims_less_fidelity():
     for point, least, most in (("point:100,75", 0, 0.01), ("point:50,75", 0.1, 1)):
         loss = replace(found, subject=blind).at(point).fidelity - found.at(point).fidelity
         assert least <= loss <= most
+
+
+@settings(max_examples=25)
+@given(st.integers(7, 56), st.floats(0, 1), st.integers(0, 99))
+def test_kriging_weights_solve_their_equations(side, share, seed):
+    windows, rng = Windows(side, max(2, side // 8)), np.random.default_rng(seed)
+    counts = np.float32(rng.integers(1, 11, windows.shape) * (rng.random(windows.shape) < share))
+    observed, field = 1 + rng.standard_normal(windows.shape), Field(windows, counts, 10)
+    weights, seen = field.weights(observed), counts > 0
+    assert not weights[~seen].any()
+    explained = field.covary(weights)[seen] + NOISE * weights[seen] / counts[seen]
+    np.testing.assert_allclose(explained, observed[seen], atol=1e-3)
 
 
 def test_a_layout_smaller_than_the_budget_is_run_whole():

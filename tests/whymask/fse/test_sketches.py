@@ -112,6 +112,13 @@ def test_every_layout_ends_within_its_budget_and_only_advances(effort, stride, s
     assert shares[-1] <= 1
 
 
+def test_the_last_bits_of_the_sketches_do_not_grow():
+    (*_, found), _ = simulate(ExplanationOptions(), halves)
+    nudged = [replace(s, values=np.nextafter(s.values, 0)) for s in found.sketch_shards]
+    gap = replace(found, sketch_shards=nudged).evidence - found.evidence
+    assert np.abs(gap).max() < 1e-5 * np.ptp(found.evidence)
+
+
 def test_a_previews_passes_leave_no_gaps():
     survey = simulate(ExplanationOptions(effort="preview"), halves)[0][-1].estimate.passes
     assert survey.windows.spread(survey.counts, (224, 224)).all()
