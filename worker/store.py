@@ -45,7 +45,7 @@ def _create_durably(root: Path, path: str, content: bytes) -> None:
         target.hardlink_to(partial)
     finally:
         partial.unlink(missing_ok=True)
-    for folder in Path(path).parents:
+    for folder in Path(path).parents if os.name == "posix" else ():  # Windows cannot open one.
         descriptor = os.open(root / folder, os.O_RDONLY)
         try:
             os.fsync(descriptor)

@@ -69,7 +69,7 @@ class Field:
             if (error <= tolerance**2 * first_error).all():
                 break
             direction = rough + error / (last_error + 1e-30) * direction
-        return solution
+        return np.asarray(solution)
 
     @cached_property
     def misses(self) -> Floats:
