@@ -3,10 +3,9 @@
 import io
 from pathlib import Path
 
-import cv2
-import numpy as np
 from PIL import Image
 
+from whymask import png
 from whymask.errors import OptionError
 from whymask.geometry import Bytes
 from whymask.options import Format, MaskOptions
@@ -16,24 +15,10 @@ WEBP_MAX_SIDE = 16_383
 QUALITY = 90
 
 
-def _png(pixels: Bytes, profile: bytes | None) -> bytes:
-    """OpenCV's default settings write a PNG several times faster than any of Pillow's."""
-    if pixels.ndim == 3:
-        order = cv2.COLOR_RGB2BGR if pixels.shape[2] == 3 else cv2.COLOR_RGBA2BGRA
-        pixels = np.asarray(cv2.cvtColor(pixels, order), np.uint8)
-    kinds, blocks = (
-        ([cv2.IMAGE_METADATA_ICCP], [np.frombuffer(profile, np.uint8)]) if profile else ([], [])
-    )
-    written, data = cv2.imencodeWithMetadata(".png", pixels, kinds, blocks)
-    if not written:
-        raise OptionError("PNG cannot hold this photo's colour profile. Use webp or jpeg.")
-    return data.tobytes()
-
-
 def encode(pixels: Bytes, format: Format, profile: bytes | None = None) -> bytes:
     """Grey (y, x), RGB or RGBA pixels as a file."""
     if format == "png":
-        return _png(pixels, profile)
+        return png.encode(pixels, profile)
     if format == "webp" and max(pixels.shape) > WEBP_MAX_SIDE:
         raise OptionError(f"WebP holds at most {WEBP_MAX_SIDE} pixels a side. Use png.")
     file, is_mask = io.BytesIO(), pixels.ndim == 2
