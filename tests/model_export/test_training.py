@@ -44,7 +44,15 @@ backbone_rate = 1e-3
 
 
 @pytest.fixture(scope="module")
-def home(tmp_path_factory):
+def no_sketch_graphs():
+    """They take most of an export's time, and test_architectures.py covers them."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("model_export.sketches.can_sketch", lambda _: False)
+        yield
+
+
+@pytest.fixture(scope="module")
+def home(tmp_path_factory, no_sketch_graphs):
     """A data set, a recipe, and the untrained model that the recipe starts from."""
     home = write_dataset(tmp_path_factory.mktemp("training") / "discs").parent
     (home / "tiny.toml").write_text(RECIPE)
