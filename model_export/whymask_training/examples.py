@@ -7,6 +7,7 @@ import numpy as np
 from torch.utils.data import Dataset
 
 from whymask.evaluation.datasets import Pair
+from whymask.evaluation.truths import OBJECT_ABOVE
 from whymask.imaging.geometry import Bytes, Floats, resize, size_of
 from whymask.masks.prompts import Prompts
 from whymask_training.recipes import Augment, Recipe
@@ -20,6 +21,9 @@ PASTED_OBJECTS, PASTED_ODDS = (0, 1, 2), (0.15, 0.7, 0.15)
 PASTING_TRIES = 4
 TWIN_SHARE = 0.25
 """Of pasted objects, those from the same photo, which only their place tells apart."""
+INTRICACY_SIDE = 224
+MOST_FAVOUR = 2.5
+"""No photo comes up more often than this many times the median one, or less than its inverse."""
 
 
 def random_crop(
@@ -49,6 +53,25 @@ def close_up(truth: Bytes, rng: np.random.Generator) -> Crop:
         return slice(max(0, start - before), start + length + after)
 
     return span(y, height), span(x, width)
+
+
+def far_view(image: Bytes, truth: Bytes, rng: np.random.Generator) -> tuple[Bytes, Bytes]:
+    """With more background: each margin is mirrored outwards, short of the object."""
+    x, y, width, height = cv2.boundingRect(truth)
+    margins = np.array([y, len(truth) - y - height, x, truth.shape[1] - x - width])
+    top, bottom, left, right = (margins * rng.uniform(0.3, 0.95, 4)).astype(int).tolist()
+    image, truth = (
+        np.asarray(cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_REFLECT))
+        for part in (image, truth)
+    )
+    return image, truth
+
+
+def intricacy(pair: Pair) -> float:
+    """The object's outline over its area. It is high for small objects, and for thin ones."""
+    inside = resize(pair.read()[1], (INTRICACY_SIDE, INTRICACY_SIDE)) > OBJECT_ABOVE
+    outline = np.diff(inside, axis=0).sum() + np.diff(inside, axis=1).sum()
+    return float((outline + 1) / (inside.sum() + INTRICACY_SIDE))
 
 
 def recolour(image: Bytes, strength: float, rng: np.random.Generator) -> Bytes:
@@ -83,6 +106,9 @@ def augment(
         crop = object_free_crop(truth, rng) or crop
     elif settings.close_ups and rng.random() < settings.close_ups and truth.any():
         crop = close_up(truth, rng)
+    elif settings.far_views and rng.random() < settings.far_views and truth.any():
+        image, truth = far_view(image, truth, rng)
+        crop = np.s_[:, :]
     image, truth = resize(image[crop], (size, size)), resize(truth[crop], (size, size))
     if settings.fittings and rng.random() < settings.fittings:
         image, truth = with_fittings(image, truth, rng)
@@ -101,6 +127,16 @@ class Examples(Dataset[tuple[Floats, ...]]):
 
     def __init__(self, pairs: Sequence[Pair], recipe: Recipe) -> None:
         self.pairs, self.recipe = pairs, recipe
+        odds = np.array([intricacy(pair) if recipe.favour_intricate else 1 for pair in pairs])
+        odds = (odds / np.median(odds)).clip(1 / MOST_FAVOUR, MOST_FAVOUR)
+        self._ends = odds.cumsum() / odds.mean()
+        """Of each photo's stretch of an epoch."""
+
+    def _number(self, index: int) -> int:
+        epoch, place = divmod(index, len(self.pairs))
+        rng = np.random.default_rng([self.recipe.seed, 0, epoch])
+        spot = rng.permutation(len(self.pairs))[place] + rng.random()
+        return int(self._ends[:-1].searchsorted(spot, "right"))
 
     def _view(self, number: int, size: int, rng: np.random.Generator) -> tuple[Bytes, Floats]:
         photo, truth = self.pairs[number].read()
@@ -124,8 +160,7 @@ class Examples(Dataset[tuple[Floats, ...]]):
 
     def __getitem__(self, key: tuple[int, int]) -> tuple[Floats, ...]:
         (index, size), recipe = key, self.recipe
-        epoch, place = divmod(index, len(self.pairs))
-        number = np.random.default_rng([recipe.seed, 0, epoch]).permutation(len(self.pairs))[place]
+        number = self._number(index)
         rng, normalise = (
             np.random.default_rng([recipe.seed, 1, index]),
             recipe.preprocessing(size).normalise,

@@ -39,6 +39,11 @@ def peak_rate(name: str, phase: Phase, blocks: int) -> float:
     return phase.backbone_rate * phase.layer_decay ** (blocks - 1 - block)
 
 
+def kind_of(name: str, phase: Phase) -> str:
+    """Orthogonalising a backbone's large matrices would cost as much as their gradients."""
+    return "adamw" if phase.optimiser == "muon" and name.startswith(TRUNK) else phase.optimiser
+
+
 class Optimiser:
     """Freezes what the phase leaves alone, and steps the rest on the phase's schedule."""
 
@@ -46,34 +51,38 @@ class Optimiser:
         self.phase = phase
         self.parameters = dict(network.named_parameters())
         blocks = sum(name.endswith(".attn.qkv.weight") for name in self.parameters)
-        groups: dict[tuple[float, float], list[nn.Parameter]] = {}
+        groups: dict[tuple[str, float, float], list[nn.Parameter]] = {}
         for name, parameter in self.parameters.items():
             rate = peak_rate(name, phase, blocks)
             parameter.requires_grad_(rate > 0)
             if rate:
                 decay = phase.weight_decay if parameter.ndim > 1 else 0.0
-                groups.setdefault((rate, decay), []).append(parameter)
-        self.inner = KINDS[phase.optimiser](
-            [
-                {"params": members, "peak": rate, "weight_decay": decay}
-                for (rate, decay), members in groups.items()
-            ],
-        )
+                groups.setdefault((kind_of(name, phase), rate, decay), []).append(parameter)
+        self._groups = [
+            KINDS[kind]([{"params": members, "peak": rate, "weight_decay": decay}])
+            for (kind, rate, decay), members in groups.items()
+        ]
+        self._slots = {
+            parameter: inner.state[parameter]
+            for inner, members in zip(self._groups, groups.values(), strict=True)
+            for parameter in members
+        }
 
     def step(self, step: int) -> None:
         """Apply and clear the gradients; `step` counts from the phase's start."""
-        for group in self.inner.param_groups:
-            group["lr"] = group["peak"] * rate_share(self.phase, step)
         if self.phase.clip_norm:
             nn.utils.clip_grad_norm_(self.parameters.values(), self.phase.clip_norm)
-        self.inner.step()
-        self.inner.zero_grad()
+        for inner in self._groups:
+            (group,) = inner.param_groups
+            group["lr"] = group["peak"] * rate_share(self.phase, step)
+            inner.step()
+            inner.zero_grad()
 
     def state(self) -> dict[str, Tensor]:
         return {
             f"{name}/{slot}": value
             for name, parameter in self.parameters.items()
-            for slot, value in self.inner.state.get(parameter, {}).items()
+            for slot, value in self._slots.get(parameter, {}).items()
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
@@ -82,4 +91,4 @@ class Optimiser:
             parameter = self.parameters[name]
             # The fused step needs each slot in its parameter's memory layout.
             like = torch.empty_like(parameter) if value.ndim else parameter.new_empty(())
-            self.inner.state[parameter][slot] = like.copy_(value)
+            self._slots[parameter][slot] = like.copy_(value)

@@ -43,6 +43,8 @@ class Augment(Table):
     """The share of examples that are object-free, so that empty scenes get empty masks."""
     close_ups: float = Field(0.0, ge=0, le=1)
     """The share that are cropped to the object, so that one that fills the frame is found."""
+    far_views: float = Field(0.0, ge=0, le=1)
+    """The share whose background is mirrored outwards, so that small objects are found."""
     fittings: float = Field(0.0, ge=0, le=1)
     """The share whose object gets drawn wheels, rails and cables."""
     prompted: float = Field(0.0, ge=0, le=1)
@@ -107,6 +109,8 @@ class Recipe(Table):
     loss: list[Term] = Field(min_length=1)
     output_weights: list[NonNegativeFloat] = Field([1.0], min_length=1)
     augment: Augment = Augment()
+    favour_intricate: bool = False
+    """Whether photos come up in proportion to their object's outline over its area."""
     composites: Composites | None = None
     phases: list[Phase] = Field(min_length=1)
     validation_images: PositiveInt = 300
