@@ -52,7 +52,9 @@ class Baseline:
         target, found = target or self.target, self.logits > 0
         targets.check(target, self.size, self.mask is not None)
         if isinstance(target, Area):
-            wanted = found if self.mask is None else self.frames.array(self.mask, "output") > 128
+            drawn = found if self.mask is None else self.frames.array(self.mask, "output")
+            # A wire that is thinner than the output's pixels never gets near to white.
+            wanted = drawn > drawn.max() / 2
             chosen = {
                 Area.ALL: np.ones_like(found),
                 Area.OBJECT: found,

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-import numpy as np
 from pydantic import BaseModel, ConfigDict, WithJsonSchema
 
 from whymask.fse.targets import Area, Point, Target
@@ -67,18 +66,26 @@ def direction(target: Target, logits: Floats, weights: Floats) -> int:
     return 1 if share >= 0.5 or (target == Area.ALL and share > 0) else -1
 
 
-def _sentence(target: Target, count: int, before: float, after: float, margin: float) -> str:
-    """`margin` is how far the target's mean log-odds still is from the other decision."""
-    if abs(after - before) <= LEAST_CHANGE * (before if after < before else 1 - before):
-        verdict = "the model is sure" if margin >= SURE else "its cause is spread more widely"
-        return f"No {MOST_WINDOWS} windows change this; {verdict}."
+def percentages(before: float, after: float) -> tuple[str, str]:
+    """With enough digits to tell them apart."""
+    digits = int(0 < abs(after - before) < 0.02)
+    return f"{before:.{digits}%}", f"{after:.{digits}%}"
+
+
+def _sentence(target: Target, count: int, before: float, after: float, left: Floats) -> str:
+    """`left` is how far each pixel that could change still is from doing so, in log-odds."""
     replacing = f"Replacing {count} window{'s' * (count > 1)}"
+    noun = NOUNS[target] if isinstance(target, Area) else "this place"
+    first, second = percentages(before, after)
+    if abs(after - before) <= LEAST_CHANGE * (before if after < before else 1 - before):
+        if (left < 0).mean() > 2 * LEAST_CHANGE:
+            return f"{replacing} moves the mask, which then covers {second} of {noun}."
+        verdict = "the model is sure" if left.mean() >= SURE else "its cause is spread more widely"
+        return f"No {MOST_WINDOWS} windows change this; {verdict}."
     if isinstance(target, Point) and after in (0, 1):
         change = "brings this point into" if after else "takes this point out of"
         return f"{replacing} {change} the mask."
-    noun = NOUNS[target] if isinstance(target, Area) else "this place"
-    digits = int(abs(after - before) < 0.02)
-    return f"{replacing} takes the mask from {before:.{digits}%} of {noun} to {after:.{digits}%}."
+    return f"{replacing} takes the mask from {first} of {noun} to {second}."
 
 
 def describe(
@@ -87,6 +94,6 @@ def describe(
     """`logits` are for the untouched photo, and `replaced` for the one with `boxes` replaced."""
     before, after = _share_in_mask(logits, weights), _share_in_mask(replaced, weights)
     sign = direction(target, logits, weights)
-    margin = float(np.mean(sign * replaced[(weights > 0) & ((logits > 0) == (sign > 0))]))
-    sentence = _sentence(target, len(boxes), before, after, margin)
+    left = sign * replaced[(weights > 0) & ((logits > 0) == (sign > 0))]
+    sentence = _sentence(target, len(boxes), before, after, left)
     return Counterfactual(boxes=boxes, before=before, after=after, sentence=sentence)

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from whymask.fse import pictures
 from whymask.fse.baselines import Baseline
-from whymask.fse.counterfactuals import Counterfactual, Replacement, pasted
+from whymask.fse.counterfactuals import Counterfactual, Replacement, pasted, percentages
 from whymask.fse.pictures import Scale
 from whymask.fse.targets import Target
 from whymask.imaging.geometry import Bytes, Floats, Size, resize
@@ -74,11 +74,10 @@ def counterfactual(baseline: Baseline, found: Replacement, told: Counterfactual)
     changed = pasted(baseline.photo, baseline.windows, found.windows, found.fills)
     boxes = [baseline.windows.box(window, size) for window in found.windows]
     before, after = mask(baseline.photo, baseline.logits), mask(changed, found.logits)
+    first, second = percentages(told.before, told.after)
     panels = {
         "Photo, with windows replaced": pictures.boxed(resize(changed, size), boxes),
-        f"Mask before: {told.before:.0%} of the target": pictures.outlined(
-            resize(before, size), weights
-        ),
-        f"Mask after: {told.after:.0%}": pictures.outlined(resize(after, size), weights),
+        f"Mask before: {first} of the target": pictures.outlined(resize(before, size), weights),
+        f"Mask after: {second}": pictures.outlined(resize(after, size), weights),
     }
     return np.asarray(_sheet(panels, 0))

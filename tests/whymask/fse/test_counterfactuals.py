@@ -87,6 +87,20 @@ def test_the_sentence_follows_the_logits(target, after, words):
     assert words in told.sentence
 
 
+def test_a_mask_that_moves_has_changed_though_its_area_has_not():
+    weights, logits = np.float32([[0.5, 0.5]]), np.float32([[3, -3]])
+    told = describe(Area.ALL, weights, logits, -logits, [(0, 0, 1, 1)])
+    assert told.sentence == "Replacing 1 window moves the mask, which then covers 50% of the photo."
+
+
+def test_a_wire_that_is_thinner_than_the_output_can_be_the_target():
+    wire = np.zeros((1000, 1000), np.uint8)
+    wire[900, :] = 255
+    found = whymask.explain(red_box((1000, 1000)), mask=wire, target="missed", **LAYOUT)
+    rows = np.flatnonzero(found.baseline.weights().any(1)) / len(found.logits)
+    assert rows == pytest.approx([0.9], abs=0.03)
+
+
 def test_with_sketches_it_lowers_the_loss_and_keeps_the_fills_that_it_drew(catalog):
     model, photo = catalog.model(), Photo(COFFEE)
     options = ExplanationOptions(effort="preview", target="all", stride=16, samples=2)
