@@ -48,6 +48,16 @@ def test_dropped_photos_and_folders_are_downloaded_together(tab, server, tmp_pat
     assert tab.download() == ("b-cutout.png", files["b-cutout.png"])
 
 
+def test_one_dropped_connection_costs_a_download_of_all_only_that_photo(tab):
+    tab.add(upload("a.png"), upload("b.png"))
+    expect(tab(".tiles img")).to_have_count(2)
+    tab.settled()
+    tab.page.route("**/v1/masks*", lambda route: route.abort(), times=1)
+    with ZipFile(io.BytesIO(tab.download(tab.button("Download all 2"))[1])) as archive:
+        assert archive.namelist() == ["b-cutout.png"]
+    expect(tab(".notice")).to_contain_text("a.png was left out. The server cannot be reached.")
+
+
 def test_a_link_an_empty_folder_and_a_crowd_each_get_a_true_sentence(tab, tmp_path):
     drop(tab, items=[LINK])
     expect(tab(".notice")).to_contain_text("the page fetches no links")

@@ -64,3 +64,23 @@ def test_a_click_that_slips_is_still_a_click(shown):
     x, y = shown.spot(*LEFT)
     shown.drag((x, y), (x + 12, y + 12))
     assert prompts(shown) == {"keep": ["80,60"]}
+
+
+def test_a_new_mark_replaces_those_that_it_contradicts(shown):
+    shown.choose("Fix")
+    shown.click_at(*LEFT)
+    shown.drag(shown.spot(195, 145), shown.spot(130, 92))
+    assert prompts(shown) == {"roi": ["130,92,196,146"]}
+    shown.click_at(*LEFT)
+    assert prompts(shown) == {"keep": ["80,60"]}
+    shown.choose("Drop")
+    shown.click_at(*LEFT)
+    assert prompts(shown) == {"drop": ["80,60"]}
+
+
+def test_an_enlarged_picture_follows_the_keyboard(shown):
+    shown.choose("Fix")
+    shown.button("Zoom").click()
+    for _ in range(18):
+        shown(".picking").press("ArrowDown")
+    expect(shown(".marker.cursor")).to_be_in_viewport()

@@ -107,6 +107,28 @@ def test_a_failed_result_says_so_and_can_be_tried_again(shown):
     expect(shown.page.get_by_alt_text("The mask")).to_be_visible()
 
 
+def test_trying_again_mends_every_request_that_failed(tab):
+    tab.page.route("**/v1/masks*", lambda route: route.abort())
+    tab.add()
+    expect(tab.button("Try again")).to_be_visible()
+    tab.page.unroute("**/v1/masks*")
+    tab.button("Try again").click()
+    expect(tab(".splitter")).to_be_visible()
+
+
+def test_a_webp_mask_loses_nothing(shown, server):
+    shown.choose("Mask", "WebP")
+    assert shown.download() == ("box-mask.webp", server.mask(format="webp").content)
+
+
+def test_a_browser_that_stores_nothing_still_takes_photos(tab):
+    blocked = "{get() { throw new DOMException('', 'SecurityError'); }}"
+    tab.page.add_init_script(f"Object.defineProperty(window, 'sessionStorage', {blocked})")
+    tab.page.reload()
+    tab.add()
+    assert opened(tab.download()[1]).size == (200, 150)
+
+
 @pytest.mark.parametrize("format", ["WEBP", "TIFF"])
 def test_before_is_upright_whatever_the_browser_makes_of_the_file(tab, format):
     exif = Image.Exif()

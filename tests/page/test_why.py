@@ -52,6 +52,9 @@ def test_a_place_gets_its_own_map_which_outlives_a_reload_and_a_closer_look(show
     expect(shown(".sentence")).to_be_visible()
     assert server.get(shown.jobs()[1]).json()["target"] == "box:10,10,60,50"
     expect(shown(".marker.box")).to_be_visible()
+    shown.button("Explain again").click()
+    again = shown.until(lambda: shown.jobs()[2:])[0]
+    assert server.get(again).json()["target"] == "box:10,10,60,50"
     shown.select("Explanation", "1. red, on the object")
     assert shown.download()[1] == boxed
 

@@ -78,8 +78,17 @@ export function openAddress() {
   showPhoto(id);
 }
 
+/** A browser that blocks site data throws instead, and a reload then keeps only the address. */
+function inSession(use) {
+  try {
+    return use(sessionStorage);
+  } catch {
+    return null;
+  }
+}
+
 export function restore() {
-  Object.assign(state, JSON.parse(sessionStorage.getItem(SESSION)));
+  Object.assign(state, JSON.parse(inSession((storage) => storage.getItem(SESSION))));
   for (const photo of state.photos) {
     photo.runs = photo.runs.filter(({ jobs }) => jobs.length);
     for (const run of photo.runs) run.starting = false;
@@ -90,7 +99,9 @@ export function restore() {
 
 export function remember() {
   const { photos, photoId, effort, key } = state;
-  sessionStorage.setItem(SESSION, JSON.stringify({ photos, photoId, effort, key }));
+  inSession((storage) =>
+    storage.setItem(SESSION, JSON.stringify({ photos, photoId, effort, key })),
+  );
   const photo = currentPhoto();
   const hash = photo ? hashOf(photo) : "";
   if (hash !== location.hash) history.replaceState(null, "", hash || location.pathname);

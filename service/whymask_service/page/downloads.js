@@ -1,6 +1,5 @@
 // The names of downloads, and the download of all photos in one file.
 
-import { isPassing } from "./api.js";
 import { orderOf } from "./finish.js";
 import { zip } from "./lib/zip.js";
 import { requestMask } from "./masks.js";
@@ -43,7 +42,7 @@ async function pack(photos, models, order, signal) {
         files.push({ name: unusedName(resultName(photo, model, models, order), files), blob });
       }
     } catch (error) {
-      if (isPassing(error)) throw error;
+      if (signal.aborted) return;
       failures.push(`${photo.name} was left out. ${error.message}`);
     }
     set({ done: index + 1 }, state.packing);

@@ -9,7 +9,8 @@ export const chooseBackgroundPicture = () => document.querySelector("#background
 
 export function useBackgroundPicture([file]) {
   const picture = newId();
-  unshelve(state.finish.picture);
+  // A download of all photos still needs the old one. The shelf clears it out in the end.
+  if (!state.packing) unshelve(state.finish.picture);
   shelve(picture, file);
   setFinish({ background: "picture", picture });
 }
@@ -22,6 +23,10 @@ export const isTransparent = ({ output, background }) =>
 export const formatOf = (finish) =>
   finish.format === "jpeg" && isTransparent(finish) ? "png" : finish.format;
 
+/** Without a quality, the server keeps every value of a WebP mask. */
+export const isLossy = (finish) =>
+  formatOf(finish) === "jpeg" || (finish.format === "webp" && finish.output !== "mask");
+
 /** Gives `{query, picture}`, without the choices that do not apply to this output. */
 export function orderOf(finish) {
   const { output, background, size, margin, shadow, quality } = finish;
@@ -33,7 +38,8 @@ export function orderOf(finish) {
     crop: size === "crop",
     size: size.includes("x") && size,
     margin: isFramed(finish) && `${margin}%`,
-    ...(format !== "png" && { format, quality }),
+    ...(format !== "png" && { format }),
+    quality: isLossy(finish) && quality,
   };
   return { query, picture: isCutout && background === "picture" ? finish.picture : null };
 }

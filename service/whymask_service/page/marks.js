@@ -4,16 +4,29 @@ import { inPixels } from "./places.js";
 import { notify, set } from "./state.js";
 
 const MAX_POINTS = 16;
+/** Points nearer than this share of the photo are on the same place. */
+const SAME = 0.01;
 
 const change = (photo, marks) => set({ marks, undo: [...photo.undo, photo.marks] }, photo);
 
-/** A box replaces the one before it. */
+/** Whether the two marks cannot both hold. */
+function clash(first, second) {
+  const [keep, drop, roi] = ["keep", "drop", "roi"].map((kind) =>
+    [first, second].find((mark) => mark.kind === kind),
+  );
+  if (first.kind === second.kind) return Boolean(roi);
+  if (!keep) return false;
+  if (drop) return keep.place.every((share, axis) => Math.abs(share - drop.place[axis]) < SAME);
+  return keep.place.some((share, axis) => share < roi.place[axis] || share > roi.place[axis + 2]);
+}
+
+/** The newest mark replaces those that it contradicts. */
 export function addMark(photo, kind, place) {
   if (photo.marks.filter((mark) => mark.kind === kind).length >= MAX_POINTS) {
     return notify(`A photo takes up to ${MAX_POINTS} points to ${kind}. Undo one, or draw a box.`);
   }
-  const others = photo.marks.filter((mark) => kind !== "roi" || mark.kind !== "roi");
-  change(photo, [...others, { kind, place }]);
+  const added = { kind, place };
+  change(photo, [...photo.marks.filter((mark) => !clash(mark, added)), added]);
 }
 
 export const clearMarks = (photo) => change(photo, []);

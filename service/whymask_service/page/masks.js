@@ -50,13 +50,13 @@ export function barePhoto(photo) {
   });
 }
 
-/** Its value also has the `order` that it answers. */
-export function maskPicture(photo, model, order) {
+/** Its value also has the `order` that it answers. Until then, the last of this `use` stands in. */
+export function maskPicture(photo, model, order, use = order.query.output) {
   const load = async (signal) => ({
     ...(await picture(await requestMask(photo, model, order, signal))),
     order,
   });
-  return resource(["mask", photo.id, model, order.query.output], load, [order, photo.marks]);
+  return resource(["mask", photo.id, model, use], load, [order, photo.marks]);
 }
 
 /** Thumbnails go one at a time, so that the photo on show never waits behind them. */

@@ -35,7 +35,7 @@ function drop(key) {
 }
 
 /**
- * The reply about `subject`, as `{value, error, fresh, retry}`.
+ * The reply about `subject`, as `{value, error, fresh}`.
  *
  * `load(signal, publish)` fetches it, and may publish values on the way. Under a new `version` the
  * old value stays, no longer `fresh`, until the new one is in. One load runs at a time, so versions
@@ -51,7 +51,7 @@ export function resource(subject, load, version = null) {
   entry.used = true;
   if (!entry.loading && entry.version !== wanted) fill(entry, load, wanted);
   const { value, error, loading } = entry;
-  return { value, error, fresh: !loading && !error, retry: () => update(() => drop(key)) };
+  return { value, error, fresh: !loading && !error };
 }
 
 /** Ends a render, and lets go of what it did not ask for. */

@@ -114,12 +114,14 @@ function mapStage(photo, run, answer) {
   });
 }
 
-function caution(likeness) {
+/** For any target but its job's own, the likeness is a low bound. */
+function caution(likeness, isOwn) {
   if (likeness <= 0) return "This map is only a rough first guess.";
-  return likeness < 100 && `This map is an estimate, and about ${likeness}% like the exact one.`;
+  const share = `${isOwn ? "about" : "at least"} ${likeness}%`;
+  return likeness < 100 && `This map is an estimate, and ${share} like the exact one.`;
 }
 
-function legend({ map, place }) {
+function legend({ map, mapJob, place, target }) {
   const claim = CLAIMS[place] ?? `${subjectOf(place)} is part of the object`;
   const strength = STRENGTHS[map.value.headers.get("Whymask-Strength")];
   return [
@@ -136,7 +138,7 @@ function legend({ map, place }) {
       `Red places make the model surer that ${claim}; blue ones, less sure. `,
       h("span.strength", {}, strength),
     ),
-    hint(caution(Math.round(fidelityOf(map) * 100))),
+    hint(caution(Math.round(fidelityOf(map) * 100), target === mapJob.target)),
   ];
 }
 

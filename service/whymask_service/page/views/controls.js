@@ -2,6 +2,7 @@
 
 import { isPassing } from "../api.js";
 import { h } from "../lib/dom.js";
+import { retryFailures } from "../lib/resources.js";
 import { icon } from "./icons.js";
 
 /** A button that is `off` does nothing, but keeps the focus, which a disabled one would lose. */
@@ -63,7 +64,7 @@ export const hint = (...words) => h("p.hint", {}, ...words);
 export const working = (words) => h("p.working", { role: "status" }, words);
 
 /** Why a resource failed, with a way to try again if that can help. */
-export function failure({ error, retry }) {
-  const again = isPassing(error) && button("Try again", retry);
+export function failure({ error }) {
+  const again = isPassing(error) && button("Try again", () => retryFailures(isPassing));
   return h("div.failure", {}, h("p", { role: "alert" }, error.message), again);
 }

@@ -3,6 +3,7 @@
 import {
   formatOf,
   isFramed,
+  isLossy,
   isTransparent,
   setFinish,
   chooseBackgroundPicture,
@@ -96,7 +97,7 @@ function file(finish) {
   ];
   return [
     choice("File", formats, format, setter("format")),
-    format !== "png" &&
+    isLossy(finish) &&
       slider("Quality", finish.quality, "", setter("quality"), { min: 1, max: 100 }),
   ];
 }

@@ -75,7 +75,7 @@ function tools(photo) {
 export function fixTab(photo) {
   const models = shownModels();
   const panes = models.map((model) => {
-    const mask = maskPicture(photo, model, MASK);
+    const mask = maskPicture(photo, model, MASK, "fix");
     const done = button("Done", () => set({ tab: "result" }), { class: "primary" });
     return h(
       "section.pane",

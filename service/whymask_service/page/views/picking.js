@@ -25,11 +25,18 @@ function placeBetween(from, to, element) {
   return moved.some(Boolean) ? null : from;
 }
 
+/** Scrolls an enlarged picture until `point` is in the middle of its window. */
+function reveal([x, y], { offsetWidth, offsetHeight, parentElement: viewport }) {
+  const { clientWidth, clientHeight } = viewport;
+  viewport.scrollTo(x * offsetWidth - clientWidth / 2, y * offsetHeight - clientHeight / 2);
+}
+
 function onKey(event, picked) {
   const { from, to } = state.cursor ?? { from: [0.5, 0.5], to: [0.5, 0.5] };
   if (Object.hasOwn(ARROWS, event.key)) {
     const next = to.map((share, axis) => asShare(share + STEP * ARROWS[event.key][axis]));
     set({ cursor: { from: event.shiftKey ? from : next, to: next } });
+    reveal(next, event.currentTarget);
   } else if (event.key === "Enter" || event.key === " ") {
     picked(from.some((share, axis) => share === to[axis]) ? to : boxBetween(from, to));
     set({ cursor: { from: to, to } });

@@ -65,7 +65,8 @@ function question(photo, run, answers, isBusy) {
           off: isBusy || !models.length,
           title: "A new explanation of just this. You can come back to the present one",
         }),
-        Array.isArray(own) && button("Back to the first place", () => set({ place: null }, run)),
+        !areas.some(([area]) => area === own) &&
+          button("Back to the first place", () => set({ place: null }, run)),
       ),
   );
 }
@@ -86,8 +87,11 @@ function history(photo) {
   );
 }
 
-function starter(photo, open) {
-  const again = () => explain(photo, shownModels());
+/** `job` is the one on show, if any. A target that needs a mask cannot be asked from here. */
+function starter(photo, open, job) {
+  const own = job && ownPlace(job);
+  const again = () =>
+    explain(photo, shownModels(), Array.isArray(own) || own === "all" ? own : null);
   return h(
     "div.group",
     {},
@@ -128,7 +132,7 @@ export function whyTab(photo) {
     controls: [
       photo.runs.length > 1 && history(photo),
       known.length > 0 && question(photo, run, known, open.length > 0),
-      starter(photo, open),
+      starter(photo, open, known[0]?.job),
       modelChoice(),
     ],
     requests: run ? requests : starts,
