@@ -45,11 +45,11 @@ def object_free_crop(truth: Bytes, rng: np.random.Generator) -> Crop | None:
 
 
 def close_up(truth: Bytes, rng: np.random.Generator) -> Crop:
-    """The object's box, with each side moved a little in or out."""
+    """The object's box, with each side moved in or out."""
     x, y, width, height = cv2.boundingRect(truth)
 
     def span(start: int, length: int) -> slice:
-        before, after = np.rint(length * rng.uniform(-0.1, 0.2, 2)).astype(int)
+        before, after = np.rint(length * rng.uniform(-0.25, 0.2, 2)).astype(int)
         return slice(max(0, start - before), start + length + after)
 
     return span(y, height), span(x, width)
@@ -61,7 +61,7 @@ def far_view(image: Bytes, truth: Bytes, rng: np.random.Generator) -> tuple[Byte
     margins = np.array([y, len(truth) - y - height, x, truth.shape[1] - x - width])
     top, bottom, left, right = (margins * rng.uniform(0.3, 0.95, 4)).astype(int).tolist()
     image, truth = (
-        np.asarray(cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_REFLECT))
+        np.asarray(cv2.copyMakeBorder(part, top, bottom, left, right, cv2.BORDER_REFLECT), np.uint8)
         for part in (image, truth)
     )
     return image, truth

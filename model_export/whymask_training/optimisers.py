@@ -77,6 +77,16 @@ class Optimiser:
             group["lr"] = group["peak"] * rate_share(self.phase, step)
             inner.step()
             inner.zero_grad()
+        if (count := step + 1 - self.phase.steps + self.phase.averaged_steps) > 0:
+            self._average(count)
+
+    @torch.no_grad()
+    def _average(self, count: int) -> None:
+        """Add the weights to the mean of `count`. After the last step, that replaces them."""
+        for parameter, slots in self._slots.items():
+            slots.setdefault("average", parameter.clone()).lerp_(parameter, 1 / count)
+            if count == self.phase.averaged_steps:
+                parameter.copy_(slots["average"])
 
     def state(self) -> dict[str, Tensor]:
         return {

@@ -20,9 +20,9 @@ from whymask.imaging.geometry import resize
 from whymask.imaging.photos import Photo
 from whymask_training import cli, exporting, history, recipes, splits
 from whymask_training.checkpoints import Checkpoint, RunState
-from whymask_training.examples import Examples
+from whymask_training.examples import Examples, far_view
 from whymask_training.hardware import Hardware
-from whymask_training.optimisers import rate_share
+from whymask_training.optimisers import Optimiser, rate_share
 from whymask_training.training import Run
 
 CPU = Hardware(torch.device("cpu"), bf16=False, rank=0, processes=1)
@@ -37,6 +37,7 @@ batch = 4
 rate = 3e-3
 backbone_rate = 1e-3
 frozen_blocks = 1
+averaged = 0.75
 [[phases]]
 epochs = 2
 batch = 4
@@ -289,6 +290,48 @@ def test_augmented_truth_stays_on_its_object(home):
         empty += not truth.any()
         assert not truth.any() or ((image[0] - image[1] > 1.7) == (truth > 0.5)).mean() > 0.95
     assert 5 < empty < 30
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_a_far_view_adds_background_but_no_second_object(seed):
+    truth = np.zeros((60, 80), np.uint8)
+    truth[10:30, 25:70] = 255
+    image, wider = far_view(np.dstack([truth] * 3), truth, np.random.default_rng(seed))
+    assert wider.size > truth.size
+    assert wider.sum() == truth.sum()
+    np.testing.assert_array_equal(image[..., 0], wider)
+
+
+@pytest.mark.parametrize(("favoured", "wanted"), [(False, 1 / 3), (True, 2.5 / 4.5)])
+def test_intricate_objects_come_up_more_often(tmp_path, favoured, wanted):
+    for name, height in {"block": 100, "slab": 101, "wire": 3}.items():
+        truth = Image.new("L", (224, 224))
+        truth.paste(255, (50, 50, 170, 50 + height))
+        for folder in ("images", "masks"):
+            (tmp_path / folder).mkdir(exist_ok=True)
+            truth.save(tmp_path / folder / f"{name}.png")
+    plain = {"crop": 1, "empty_share": 0}
+    recipe = recipes.load("default", favour_intricate=favoured, augment=plain)
+    examples = Examples(find_pairs(tmp_path), recipe)
+    wires = [examples[index, 32][0].mean() < 0.1 for index in range(150)]
+    assert np.mean(wires) == pytest.approx(wanted, abs=0.05)
+
+
+@pytest.mark.parametrize("kind", ["adamw", "muon"])
+def test_a_phase_can_end_with_the_mean_of_its_last_weights(kind):
+    def weights(averaged):
+        torch.manual_seed(0)
+        layer, fields = torch.nn.Linear(3, 3), {"steps": 8, "batch": 1, "backbone_rate": 0}
+        phase = recipes.Phase(**fields, rate=1, optimiser=kind, averaged=averaged)
+        optimiser = Optimiser(layer, phase)
+        for step in range(phase.steps):
+            layer(torch.randn(3)).square().sum().backward()
+            optimiser.step(step)
+            yield layer.weight.detach().clone()
+
+    plain, averaged = (torch.stack(list(weights(share))) for share in (0, 0.5))
+    torch.testing.assert_close(averaged[:-1], plain[:-1])
+    torch.testing.assert_close(averaged[-1], plain[4:].mean(0))
 
 
 def test_poolnets_rate_drops_tenfold_at_epoch_15():

@@ -85,6 +85,12 @@ class Phase(Table):
     final_rate_share: float = Field(0.0, ge=0, le=1)
     drop_at: float | None = Field(None, gt=0, lt=1)
     """The share of the phase after which rates drop to their final share. Unset, they slide."""
+    averaged: float = Field(0.0, ge=0, le=1)
+    """The phase ends with the mean of the weights over this last share of its steps."""
+
+    @property
+    def averaged_steps(self) -> int:
+        return round(self.averaged * self.steps)
 
     @model_validator(mode="after")
     def _check_length(self) -> Self:

@@ -4,6 +4,7 @@ import cv2
 import numpy as np
 
 from whymask.imaging.geometry import Box, Bytes, Floats, size_of
+from whymask.masks.cutouts import bounds
 from whymask.masks.prompts import Point, Prompts
 from whymask_training.synthesis.fittings import over
 
@@ -13,8 +14,7 @@ LEAST_SHOWING = 0.45
 
 
 def box_of(alpha: Floats) -> Box:
-    x, y, width, height = cv2.boundingRect((alpha > 0.5).view(np.uint8))
-    return x, y, x + width, y + height
+    return bounds((alpha > 0.5).view(np.uint8)) or (0, 0, 0, 0)
 
 
 def is_sizeable(alpha: Floats) -> bool:
