@@ -13,7 +13,7 @@ from torch import Tensor, nn
 
 from whymask.errors import ModelError
 from whymask.imaging.geometry import Floats
-from whymask.masks.matting import CELL, STRIDE
+from whymask.masks.guides import CELL, STRIDE
 from whymask.masks.prompts import Prompts
 from whymask.models.cards import Card, Output, Role, read_card, read_graph, write_model
 from whymask.runtime import precisions

@@ -12,8 +12,6 @@ from torch.nn import functional
 
 Term = Literal["bce", "ssim", "iou", "detail", "alpha"]
 
-UNKNOWN = -1.0
-"""In true alpha, a pixel that is not scored."""
 SSIM_RADIUS = 5
 SSIM_SIGMA = 1.5
 DETAIL_REACH = 1 / 32
@@ -62,7 +60,7 @@ def detail_loss(logits: Tensor, truth: Tensor) -> Tensor:
 def alpha_loss(alpha: Tensor, truth: Tensor) -> Tensor:
     """The absolute and squared errors of unclipped `alpha`, and that of its gradient."""
     clipped_away = ((alpha > 1) & (truth == 1)) | ((alpha < 0) & (truth == 0))
-    error = torch.where(clipped_away | (truth == UNKNOWN), 0, alpha - truth)
+    error = torch.where(clipped_away, 0, alpha - truth)
     edges = error.diff(dim=2).abs().mean() + error.diff(dim=3).abs().mean()
     return 10 * (error.abs().mean() + error.square().mean() / 2 + edges / 2)
 

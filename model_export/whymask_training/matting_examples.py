@@ -11,9 +11,8 @@ from torch.utils.data import Dataset
 from whymask.evaluation.datasets import Pair
 from whymask.files import write_whole
 from whymask.imaging.geometry import Bytes, Floats, fit_within, resize, size_of
-from whymask.masks.matting import CELL, STRIDE, SUREST, Guided
-from whymask.masks.refinement import to_bytes
-from whymask_training.losses import UNKNOWN
+from whymask.masks.guides import CELL, STRIDE, Guided, as_logits
+from whymask.masks.refinement import sigmoid
 from whymask_training.recipes import Composites
 from whymask_training.synthesis.composites import backdrop, composite
 from whymask_training.synthesis.fittings import as_alpha
@@ -24,7 +23,8 @@ CROPS_A_SCENE = 24
 SOURCE_PIXELS = 400 * 400
 """Larger photos are reduced to this first, so that hair has one scale in every data set."""
 OWN_BACKGROUND_SHARE = 0.25
-LEAST_IOU, SCENE_TRIES = 0.8, 3
+MOST_BOLDNESS = 3
+LEAST_IOU, SCENE_TRIES = 0.75, 3
 """Where the model took the wrong object, there is nothing for matting to learn."""
 
 
@@ -43,7 +43,7 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
         return resize(photo.reduced, size), resize(truth, size)
 
     def scene(self, rng: np.random.Generator) -> tuple[Bytes, Floats]:
-        """A picture and its alpha, which is `UNKNOWN` along an outline that someone drew."""
+        """A picture and its alpha."""
         image, truth = self._photo(rng)
         scale = rng.uniform(1.2, 2.3)
         size = round(scale * truth.shape[1]), round(scale * truth.shape[0])
@@ -52,10 +52,8 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
             if (back := backdrop(*source, size, rng)) is not None:
                 picture, alpha = composite(image, truth, back, rng)
                 return picture, as_alpha(alpha)
-        cross = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
-        is_object = (truth > 128).view(np.uint8)
-        drawn = cv2.morphologyEx(is_object, cv2.MORPH_GRADIENT, cross)
-        return image, np.where(drawn, UNKNOWN, is_object).astype(np.float32)
+        # A drawn outline is a staircase, where a camera would show a ramp.
+        return image, np.asarray(cv2.GaussianBlur(as_alpha(truth), (3, 3), 0.55), np.float32)
 
     def _crops(self, number: int, side: int) -> np.ndarray:
         rng = np.random.default_rng([self.seed, 0, number])
@@ -77,7 +75,7 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
         guided = Guided.of(logits[rows][:, columns], picture[rows].take(columns, 1))
         # Half of the crops go where the model is wrong. Without the others, the network would
         # learn to distrust it everywhere.
-        wrong = np.abs(alpha - to_bytes(guided.logits) / 255) * (alpha != UNKNOWN)
+        wrong = np.abs(alpha - sigmoid(as_logits(guided.levels)))
         anywhere = guided.zone.ravel() + 1e-6
         mistaken = anywhere * (
             resize(wrong.astype(np.float32), size_of(guided.zone)).ravel() + 1e-6
@@ -86,7 +84,7 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
         cells = side // CELL
         layout = [
             ("pixels", "u1", (side, side, 3)),
-            ("logits", "i1", (side, side)),
+            ("levels", "u1", (side, side)),
             ("guides", "u1", (cells, cells, 7)),
             ("alpha", "f2", (side, side)),
         ]
@@ -95,8 +93,7 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
             corner = np.array(divmod(cell, guided.zone.shape[1])) - rng.integers(2, cells - 2, 2)
             y, x = CELL * corner.clip(0, np.subtract(guided.zone.shape, cells))
             crop = guided.crop((x, y, x + side, y + side))
-            levels = np.rint(crop.logits * (127 / SUREST))
-            crops[index] = crop.pixels, levels, crop.guides, alpha[y : y + side, x : x + side]
+            crops[index] = crop.pixels, crop.levels, crop.guides, alpha[y : y + side, x : x + side]
         return crops
 
     def __getitem__(self, key: tuple[int, int]) -> tuple[Floats, ...]:
@@ -111,9 +108,11 @@ class MattingExamples(Dataset[tuple[Floats, ...]]):
         if rng.random() < 0.5:
             hues.sort()
         light = rng.uniform(0.75, 1, 3) * rng.uniform(0.45, 1) if rng.random() < 0.4 else np.ones(3)
+        # Some models are surer than they should be, and none sees every whisker.
+        boldness = rng.uniform(1, MOST_BOLDNESS) if rng.random() < 0.5 else 1
         guided = Guided(
             np.rint(crop["pixels"][..., hues] * light).astype(np.uint8),
-            crop["logits"] * np.float32(SUREST / 127),
+            np.rint(127.5 + boldness * (crop["levels"] - 127.5)).clip(0, 255).astype(np.uint8),
             np.rint(crop["guides"][..., [*hues, *hues + 3, 6]] * [*light, *light, 1]).astype(
                 np.uint8
             ),

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 import torch
 
-from whymask_training.losses import UNKNOWN, alpha_loss, detail_loss
+from whymask_training.losses import alpha_loss, detail_loss
 from whymask_training.muon import orthogonalised
 from whymask_training.synthesis import choices, composites
 from whymask_training.synthesis.fittings import with_fittings
@@ -18,11 +18,11 @@ def disc(colour, centre=(48, 48), radius=22):
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-def test_a_composites_alpha_says_where_the_background_shows(seed):
+def test_a_composites_alpha_says_where_the_object_shows(seed):
     back = np.full((160, 160, 3), (0, 0, 200), np.uint8)
     picture, alpha = composites.composite(*disc((200, 0, 0)), back, np.random.default_rng(seed))
-    blueness = picture[..., 2].astype(float) - picture[..., 1]
-    assert np.corrcoef(blueness.ravel(), alpha.ravel())[0, 1] < -0.9
+    redness = picture[..., 0].astype(float) - picture[..., 1]
+    assert np.corrcoef(redness.ravel(), alpha.ravel())[0, 1] > 0.9
     assert ((alpha > 25) & (alpha < 230)).any()
 
 
@@ -66,8 +66,8 @@ def test_the_detail_loss_weighs_a_wire_above_as_much_of_a_body():
     assert detail_loss(no_wire, truth) > 100 * detail_loss(holed, truth)
 
 
-def test_the_alpha_loss_ignores_what_is_clipped_or_unknown():
-    truth = torch.tensor([[[[0, 1], [UNKNOWN, 0.5]]]])
+def test_the_alpha_loss_ignores_what_is_clipped():
+    truth = torch.tensor([[[[0, 1], [0.7, 0.5]]]])
     assert alpha_loss(torch.tensor([[[[-3, 2], [0.7, 0.5]]]]), truth) == 0
     assert alpha_loss(torch.tensor([[[[2, 2], [0.7, 0.5]]]]), truth) > 0
 

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from whymask import __version__
 from whymask.errors import DataError
 from whymask.evaluation.datasets import UNUSABLE, Pair, Unpaired, by_name, image_files, refuse
 from whymask.evaluation.metrics import SUMMARY_WIDTHS, Measures, measure
@@ -45,7 +45,7 @@ def recipe_of(model: Model, options: Options, *more: str) -> str:
     """A digest of all but the photo that decides a result, by which runs know what is done."""
     card = model.card.model_dump_json(exclude={"scores"})
     chosen = options.model_dump_json(exclude={"model"})
-    return digest(" ".join([__version__, model.fingerprint, card, chosen, *more]).encode())
+    return digest(" ".join([version("whymask"), model.fingerprint, card, chosen, *more]).encode())
 
 
 def served(model: Model, options: MaskOptions | None = None) -> Predictor:

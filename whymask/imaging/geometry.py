@@ -37,7 +37,7 @@ def fit_within(size: Size, pixels: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
-def dilated(chosen: NDArray[np.bool_], reach: float) -> Bytes:
-    """(y, x): 1 within `reach` of a `chosen` pixel, as a share of each side, and 0 elsewhere."""
-    kernel = np.ones([2 * round(reach * side) + 1 for side in chosen.shape], np.uint8)
-    return np.asarray(cv2.dilate(chosen.view(np.uint8), kernel), np.uint8)
+def distance_to(chosen: NDArray[np.bool_]) -> Floats:
+    """(y, x): the gap to the nearest `chosen` pixel, as a share of the side. 0 beside one."""
+    steps = cv2.distanceTransform((~chosen).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)
+    return np.asarray((steps - 1).clip(0, chosen.size) / chosen.size**0.5, np.float32)

@@ -52,7 +52,9 @@ def _refine(logits: Floats, pixels: Bytes, model: Model, method: str) -> Bytes:
         return model.run("matting", **inputs)["alpha"]
 
     if method == "matte":
-        return matting.matte(logits, pixels, network, model.runtime.threads)
+        return matting.matte(
+            logits, pixels, network, model.runtime.threads, model.runtime.tile_side
+        )
     return refine(logits, pixels, method)
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from whymask.errors import OptionError
 from whymask.imaging.frames import Frames
-from whymask.imaging.geometry import Box, Floats, Size, dilated, size_of
+from whymask.imaging.geometry import Box, Floats, Size, distance_to, size_of
 
 Point = tuple[int, int]
 POINT_SIGMA = 0.015
@@ -124,7 +124,7 @@ def _under(points: Sequence[Point], pieces: np.ndarray, picture: Size) -> set[in
 def _only(wanted: set[int], pieces: np.ndarray, logits: Floats) -> Floats:
     """These pieces and their soft rims. Piece 0 is the background."""
     kept = np.isin(pieces, [*wanted - {0}])
-    stays = dilated(kept, RIM_REACH) & (kept | (pieces == 0))
+    stays = (distance_to(kept) <= RIM_REACH) & (kept | (pieces == 0))
     return np.where(stays, logits, np.minimum(logits, np.float32(BACKGROUND)))
 
 

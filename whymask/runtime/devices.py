@@ -24,6 +24,8 @@ CPU_PATCHES, GPU_PATCHES = 256, 4096
 GPU_BATCH_PIXELS = 64 * 224**2
 GPU_LANES = 2
 """One batch is prepared while the other runs."""
+GPU_TILE_SIDE = 512
+"""cuDNN plans every convolution anew whenever its input's shape changes."""
 BYTES_A_PIXEL = 2000
 """A guess at a network's working memory. Where it is too low, batches are halved."""
 MEMORY_SHARE = 1 / 8
@@ -60,6 +62,11 @@ class Runtime:
     @property
     def provider(self) -> str:
         return CUDA if self.choice[0] else CPU
+
+    @property
+    def tile_side(self) -> int | None:
+        """Where a graph that takes any size should always get the same one."""
+        return GPU_TILE_SIDE if self.choice[0] else None
 
     def _on_cpu(self, work: Work, pixels: int) -> Placement:
         # Batches gain nothing here, and under int8 one image's range would affect another's.

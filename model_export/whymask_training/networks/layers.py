@@ -29,8 +29,4 @@ def conv(
 
 
 def upsample(features: Tensor, like: Tensor) -> Tensor:
-    factor = int(like.shape[2]) // int(features.shape[2])
-    # The runtime is several times faster with a whole factor than with a size.
-    if like.shape[2:] == tuple(factor * side for side in features.shape[2:]):
-        return nn.functional.interpolate(features, scale_factor=factor, mode="bilinear")
     return nn.functional.interpolate(features, like.shape[2:], mode="bilinear")

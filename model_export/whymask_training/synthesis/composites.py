@@ -4,11 +4,14 @@ import cv2
 import numpy as np
 
 from whymask.imaging.geometry import Bytes, Floats, Size, resize, size_of
-from whymask.masks.matting import extend
+from whymask.masks.guides import extend
 from whymask_training.examples import object_free_crop, recolour
 from whymask_training.synthesis import hair, strands
 from whymask_training.synthesis.fittings import as_alpha, over, paint
 from whymask_training.synthesis.hair import between
+
+STUDIO_SHARE = 0.08
+"""Of the backdrops, those that are a plain wall."""
 
 
 def _blurred(values: Floats, sigma: float) -> Floats:
@@ -22,7 +25,10 @@ def _noise(size: Size, grain: float, rng: np.random.Generator) -> Floats:
 
 
 def backdrop(image: Bytes, truth: Bytes, size: Size, rng: np.random.Generator) -> Bytes | None:
-    """An object-free part of the photo, enlarged or mirrored to fill `size`."""
+    """An object-free part of the photo, enlarged or mirrored to fill `size`, or a plain wall."""
+    if rng.random() < STUDIO_SHARE:
+        light = 12 * _noise(size, 500, rng)[..., None] + rng.uniform(90, 270) + rng.normal(0, 8, 3)
+        return np.asarray(light.clip(0, 255), np.uint8)
     if not (crop := object_free_crop(truth, rng)):
         return None
     # Enlarged ones alone would teach that whatever is sharp is the object.
@@ -74,6 +80,27 @@ def _foreground(
     return colours.clip(0, 255), alpha
 
 
+def _cluttered(back: Floats, alpha: Floats, rng: np.random.Generator) -> Floats:
+    """`back`, with what is easily taken for hair: grass or grain behind the object, and shadow."""
+    size = size_of(alpha)
+    if rng.random() < 0.3:
+        count = int(between(6, 400, rng))
+        angles = rng.uniform(0, np.pi) + rng.normal(0, between(0.03, 1.5, rng), count)
+        lengths = np.full(count, 4000 / count**0.6)
+        lines = strands.curves(rng.random((count, 2)) * size, angles, lengths, 0.3, rng)
+        drawn = strands.stroke(alpha.shape, lines, between(0.5, 4, rng))
+        back = (
+            back * (1 + _blurred(drawn, between(0.4, 2, rng)) * rng.uniform(-0.7, 0.7))[..., None]
+        )
+    if rng.random() < 0.3:
+        shift = np.column_stack([np.eye(2), rng.normal((0, 12), 14)])
+        cast = cv2.stackBlur(
+            cv2.warpAffine(alpha, shift, size), (2 * int(rng.integers(2, 30)) + 1,) * 2
+        )
+        back = back * (1 - cast * rng.uniform(0.2, 0.8))[..., None]
+    return back.clip(0, 255)
+
+
 def composite(
     image: Bytes, truth: Bytes, back: Bytes, rng: np.random.Generator
 ) -> tuple[Bytes, Bytes]:
@@ -83,9 +110,8 @@ def composite(
     gamma, blur = 2 if rng.random() < 0.8 else 1, between(0.35, 1.4, rng)
     front = _blurred(colours**gamma * alpha[..., None], blur)
     alpha = _blurred(alpha, blur)
-    mixed = (front + back.astype(np.float32) ** gamma * (1 - alpha).clip(min=0)[..., None]) ** (
-        1 / gamma
-    )
+    ground = _cluttered(back.astype(np.float32), alpha, rng)
+    mixed = (front + ground**gamma * (1 - alpha).clip(min=0)[..., None]) ** (1 / gamma)
     if rng.random() < 0.3:
         mixed += np.float32(rng.uniform(0.2, 0.9)) * (mixed - _blurred(mixed, 1.0))
     mixed *= np.float32(between(0.7, 1.25, rng))
