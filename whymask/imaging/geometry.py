@@ -37,6 +37,12 @@ def fit_within(size: Size, pixels: int) -> Size:
     return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
 
 
+def bounds(alpha: Bytes) -> Box | None:
+    """Round the pixels above 0."""
+    x, y, width, height = cv2.boundingRect(alpha)
+    return (x, y, x + width, y + height) if width else None
+
+
 def distance_to(chosen: NDArray[np.bool_]) -> Floats:
     """(y, x): the gap to the nearest `chosen` pixel, as a share of the side. 0 beside one."""
     steps = cv2.distanceTransform((~chosen).view(np.uint8), cv2.DIST_L2, cv2.DIST_MASK_3)

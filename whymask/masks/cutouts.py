@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from PIL import Image
 
-from whymask.imaging.geometry import Box, Bytes, size_of
+from whymask.imaging.geometry import Box, Bytes, bounds, size_of
 from whymask.masks.foreground import Foreground
 from whymask.masks.tiles import shifted, tiles, within
 
@@ -24,12 +24,6 @@ Piece = tuple[Box, Bytes, Bytes]
 
 def snapped(alpha: Bytes) -> Bytes:
     return np.asarray(cv2.LUT(alpha, SNAPPED), np.uint8)
-
-
-def bounds(alpha: Bytes) -> Box | None:
-    """Round the pixels above 0."""
-    x, y, width, height = cv2.boundingRect(alpha)
-    return (x, y, x + width, y + height) if width else None
 
 
 def without_haze(alpha: Bytes) -> Bytes:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from whymask.imaging.geometry import Box, Bytes, Floats, Size, distance_to, resize, size_of
+from whymask.imaging.geometry import Box, Bytes, Floats, Size, bounds, distance_to, resize, size_of
 
 CELL = 8
 """The guides have one value for this many pixels a side."""
@@ -90,9 +90,11 @@ class Guided:
         """`box`, and a stride more on each side across which the zone goes on."""
         left, top = (max(0, start - STRIDE) for start in box[:2])
         near = self.crop((left, top, box[2] + STRIDE, box[3] + STRIDE)).zone
-        x, y, width, height = (CELL * cells for cells in cv2.boundingRect(near))
-        x0, y0 = (start // STRIDE * STRIDE for start in (left + x, top + y))
-        x1, y1 = (end + -end % STRIDE for end in (left + x + width, top + y + height))
+        if not (cells := bounds(near)):
+            return box
+        corners = CELL * np.reshape(cells, (2, 2)) + (left, top)
+        x0, y0 = (corners[0] // STRIDE * STRIDE).tolist()
+        x1, y1 = (corners[1] + -corners[1] % STRIDE).tolist()
         return min(x0, box[0]), min(y0, box[1]), max(x1, box[2]), max(y1, box[3])
 
     def filled(self, side: int) -> "Guided":

@@ -18,9 +18,8 @@ from whymask.errors import OptionError, OverwriteError
 from whymask.files import write_whole
 from whymask.imaging import encoding
 from whymask.imaging.decoding import MAX_SIDE
-from whymask.imaging.geometry import Box, Bytes, resize
+from whymask.imaging.geometry import Box, Bytes, bounds, resize
 from whymask.imaging.photos import Photo
-from whymask.masks.cutouts import bounds
 from whymask.masks.layouts import Layout, layout_for, margin_pixels
 from whymask.masks.options import MaskOptions, for_file
 from whymask.masks.rendering import Renderer, binary

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from itertools import product
 
 import cv2
@@ -66,12 +67,13 @@ def squares(zone: Bytes, side: int) -> Iterator[Box]:
             yield x * CELL, y * CELL, min(columns, x + step) * CELL, min(rows, y + step) * CELL
 
 
-def _scout(logits: Floats, pixels: Bytes, small_matte: Callable[[Bytes], Bytes]) -> Bytes:
-    """At the size of `logits`: 255 where the photo has anything but background, fading to 0."""
+def _scout(logits: Floats, pixels: Bytes, draw: Callable[[Bytes], Bytes]) -> Bytes:
+    """255 where the photo has anything but background, fading to 0."""
     factor = round(math.sqrt(pixels[..., 0].size / SCOUT_PIXELS))
-    alpha = small_matte(np.asarray(Image.fromarray(pixels).reduce(factor)))
+    alpha = draw(np.asarray(Image.fromarray(pixels).reduce(factor)))
     strands = resize(np.uint8(255) * (alpha >= STRAND), size_of(logits)) > 0
-    return as_bytes(1 - distance_to(strands | (logits > -SURE)) / STRAND_REACH)
+    allowed = as_bytes(1 - distance_to(strands | (logits > -SURE)) / STRAND_REACH)
+    return resize(allowed, size_of(pixels))
 
 
 def matte(
@@ -82,11 +84,27 @@ def matte(
     `lanes` tiles run side by side, which gets more from the cores than sharing out each one.
     With a `side`, every tile is a square of that size.
     """
-    guided = Guided.of(logits := without_doubts(logits), pixels)
-    zone, allowed = guided.zone, None
-    if pixels[..., 0].size > SCOUTED_PIXELS:
-        allowed = _scout(logits, pixels, lambda small: matte(logits, small, network, lanes, side))
-        allowed = resize(allowed, size_of(pixels))
+    logits = without_doubts(logits)
+    draw = partial(_in_tiles, logits, network=network, lanes=lanes, side=side)
+    if pixels[..., 0].size <= SCOUTED_PIXELS:
+        return draw(pixels)
+    allowed = _scout(logits, pixels, draw)
+    return np.asarray(cv2.multiply(draw(pixels, allowed), allowed, scale=1 / 255))
+
+
+def _in_tiles(
+    logits: Floats,
+    pixels: Bytes,
+    allowed: Bytes | None = None,
+    *,
+    network: Network,
+    lanes: int,
+    side: int | None,
+) -> Bytes:
+    """No tile is run for a part of the zone where `allowed` (y, x) is 0."""
+    guided = Guided.of(logits, pixels)
+    zone = guided.zone
+    if allowed is not None:
         zone = np.minimum(zone, resize(padded(allowed, size_of(guided.pixels)), size_of(zone)))
     mask = np.uint8(255) * (guided.levels[: pixels.shape[0], : pixels.shape[1]] > 127)
 
@@ -103,4 +121,4 @@ def matte(
     boxes = list(squares(zone, side) if side else tiles(zone))
     with ThreadPoolExecutor(min(lanes, MOST_LANES)) as pool:
         list((pool.map if lanes > 1 and len(boxes) > 2 else map)(draw, boxes))
-    return mask if allowed is None else np.asarray(cv2.multiply(mask, allowed, scale=1 / 255))
+    return mask

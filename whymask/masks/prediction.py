@@ -3,10 +3,9 @@
 import numpy as np
 
 from whymask.imaging.frames import Frames
-from whymask.imaging.geometry import Box, Bytes, Floats, resize, size_of
+from whymask.imaging.geometry import Box, Bytes, Floats, bounds, resize, size_of
 from whymask.imaging.photos import Photo
 from whymask.masks import matting
-from whymask.masks.cutouts import bounds
 from whymask.masks.mask import Mask, Timings
 from whymask.masks.options import MaskOptions
 from whymask.masks.prompts import Prompts

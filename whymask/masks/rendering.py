@@ -9,10 +9,10 @@ import numpy as np
 from PIL import Image
 
 from whymask.imaging import colours
-from whymask.imaging.geometry import Box, Bytes, Size, resize, size_of
+from whymask.imaging.geometry import Box, Bytes, Size, bounds, resize, size_of
 from whymask.imaging.photos import Photo
 from whymask.masks import backdrops, cutouts
-from whymask.masks.cutouts import Piece, bounds, snapped
+from whymask.masks.cutouts import Piece, snapped
 from whymask.masks.foreground import Foreground
 from whymask.masks.layouts import Extent, Layout, carried, grown, overlap, rounded, sides
 from whymask.masks.options import MaskOptions

@@ -44,9 +44,9 @@ def _linear(maps: Tensor, weights: Tensor, stride: int = 1, groups: int = 1) -> 
         return nn.functional.conv2d(maps, weights.to(maps), None, stride, padding, 1, groups)
 
 
-def _shrunk(maps: Tensor, factor: int) -> Tensor:
-    means = torch.eye(maps.shape[1])[..., None, None].expand(-1, -1, factor, factor) / factor**2
-    return _linear(maps, means, factor)
+def _halved(maps: Tensor) -> Tensor:
+    means = torch.eye(maps.shape[1])[..., None, None].expand(-1, -1, 2, 2) / 4
+    return _linear(maps, means, 2)
 
 
 def _blocks(maps: Tensor) -> Tensor:
@@ -149,8 +149,8 @@ class MattingNet(nn.Module):
 
     def forward(self, image: Tensor, logits: Tensor, guides: Tensor) -> list[Tensor]:
         blocks, block_logits = _blocks(image), _blocks(logits)
-        half, half_logits, coarse = _shrunk(image, 2), _shrunk(logits, 2), block_logits.sigmoid()
-        quarter, quarter_logits = _shrunk(half, 2), _shrunk(half_logits, 2)
+        half, half_logits, coarse = _halved(image), _halved(logits), block_logits.sigmoid()
+        quarter, quarter_logits = _halved(half), _halved(half_logits)
         far = _line(guides[:, :3], guides[:, 3:6], 1)
         far, zone = _enlarged(far, CELL // 2), _enlarged(guides[:, 6:], CELL // 2)
         side, quarter_guides = _side(far, blocks), _enlarged(guides[:, :6], CELL // 4)

@@ -3,8 +3,7 @@
 import cv2
 import numpy as np
 
-from whymask.imaging.geometry import Box, Bytes, Floats, size_of
-from whymask.masks.cutouts import bounds
+from whymask.imaging.geometry import Box, Bytes, Floats, bounds, size_of
 from whymask.masks.prompts import Point, Prompts
 from whymask_training.synthesis.fittings import over
 

@@ -13,9 +13,8 @@ from PIL import Image
 from tests.support.formats import CLEAN, display_p3, in_p3, oriented
 from tests.support.photos import BOX, GREEN, RED, gap, opened, red_box, saved
 from whymask.errors import OptionError
-from whymask.imaging.geometry import resize
+from whymask.imaging.geometry import bounds, resize
 from whymask.imaging.photos import Photo
-from whymask.masks.cutouts import bounds
 from whymask.masks.layouts import Layout
 from whymask.masks.mask import Mask, Timings, working_memory
 from whymask.masks.options import MaskOptions
