@@ -17,7 +17,8 @@ from whymask.imaging.geometry import Floats
 AMPLITUDE_KERNELS = ((0.75, 1.0), (2.0, 0.02))
 """Width, in windows, and weight. The broad part fills the gaps between few passes."""
 FEW_WINDOWS = 70
-"""Amplitudes read off about this many windows miss peaks, so the error is above the model's."""
+"""Amplitudes read off about this many windows miss peaks, so the error is above the model's.
+That does not hold where a profile gives the peaks."""
 MAP_SIZE = (56, 56)
 
 
@@ -92,5 +93,5 @@ class Observations:
             return 0.0
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
-        sparseness = 1 + 2 * np.exp(-seen / FEW_WINDOWS)
+        sparseness = 1 if np.ndim(self.profile) else 1 + 2 * np.exp(-seen / FEW_WINDOWS)
         return float(roughness * sparseness * self.error_for(self.amplitude))

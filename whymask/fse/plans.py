@@ -37,16 +37,16 @@ PASSES = {"preview": 196, "standard": 1060}
 PASSES_AFTER_SKETCHES = {"preview": 16, "standard": 576}
 SKETCHES = {"preview": 1497, "standard": 3801}
 QUICK_SEARCH, FULL_SEARCH = SearchBudget(8, 2), SearchBudget(8, 4, (3,))
-GOAL, SKETCH_GOAL = 0.96, 0.98
-"""Passes stop at this share of the fidelity that the sketches allow, and sketches at this one."""
+GOAL, GOAL_AFTER_SKETCHES, SKETCH_GOAL = 0.96, 0.94, 0.98
+"""The fidelity at which passes stop; its share of what sketches allow; that which ends sketches."""
 LINES = 27
 """Of the first sketches. On every second line, default windows tile the photo and miss nothing."""
 TILES = (LINES // 2 + 1) ** 2
-ROUND, SKETCH_ROUND, EXACT_ROUND = 96, 1536, 4096
+ROUND, ROUND_AFTER_SKETCHES, SKETCH_ROUND, EXACT_ROUND = 96, 64, 1536, 4096
 SKETCHES_A_PASS = 60
 """They take about the same time."""
-SPACING = 0.3
-"""In windows: how far one pass lowers the priority of another."""
+SPACING, SKETCH_SPACING = 0.3, 0.15
+"""In windows: how far one draw lowers the priority of another."""
 
 
 def _shuffled(windows: Indices) -> Indices:
@@ -64,14 +64,16 @@ def lattice(windows: Windows, step: int) -> Draws:
     return Draws(chosen, np.zeros_like(chosen), 1)
 
 
-def _by_importance(observed: Observations, amplitude: Floats, passes: int, most: Floats) -> Draws:
+def _by_importance(
+    observed: Observations, amplitude: Floats, passes: int, most: Floats, spacing: float = SPACING
+) -> Draws:
     """Keep the density of passes in proportion to the amplitude, which minimises the error.
 
     No window gets more than it has in `most` (row, column).
     """
     windows, counts = observed.windows, observed.counts.astype(np.int64)
     # Rounding keeps the last bits of passes and sums, which differ between machines, from the plan.
-    near = np.round(64 * windows.gaussian(SPACING * windows.side)).astype(np.float64) / 64
+    near = np.round(64 * windows.gaussian(spacing * windows.side)).astype(np.float64) / 64
     priority = np.exp2(np.round(8 * np.log2(amplitude)) / 8) * (counts < most)
     density = near @ observed.counts @ near + 0.5
     chosen, firsts = [], []
@@ -113,13 +115,17 @@ class Plan:
         return min(self._exact, SKETCHES[self.options.effort])
 
     @property
+    def _round(self) -> int:
+        return ROUND_AFTER_SKETCHES if self.sketches else ROUND
+
+    @property
     def search(self) -> SearchBudget:
         return QUICK_SEARCH if self.options.effort == "preview" else FULL_SEARCH
 
     def share(self, passes: int, sketches: int) -> float:
         """Of the work, from 0 to 1. The search is the last of it."""
         # Few explanations with sketches need a second round of passes, so none is counted on.
-        planned = max(passes, min(self.passes, ROUND) if self.sketches else self.passes)
+        planned = max(passes, min(self.passes, self._round) if self.sketches else self.passes)
         # The first pass ends the sketching, whatever that had left.
         done = passes * SKETCHES_A_PASS + (self.sketches if passes else sketches)
         return done / ((planned + self.search.passes) * SKETCHES_A_PASS + self.sketches)
@@ -132,9 +138,8 @@ class Plan:
         if done >= self.sketches or enough:
             return None
         most = np.full_like(observed.counts, observed.samples)
-        return _by_importance(
-            observed, observed.amplitude, min(SKETCH_ROUND, self.sketches - done), most
-        )
+        count = min(SKETCH_ROUND, self.sketches - done)
+        return _by_importance(observed, observed.amplitude, count, most, SKETCH_SPACING)
 
     def next_round(self, estimate: Estimate) -> Draws | None:
         """None once the explanation is finished."""
@@ -150,10 +155,13 @@ class Plan:
         if not done and not self.sketches:
             # With gaps between these passes, a small object could lie unseen.
             return lattice(self._windows, step=2)
+        goal = GOAL_AFTER_SKETCHES * estimate.ceiling if self.sketches else GOAL
         # Fidelity is too rough to stop on until some passes have gone where the effects are large.
-        if done > (0 if self.sketches else TILES) and estimate.fidelity >= GOAL * estimate.ceiling:
+        if done > (0 if self.sketches else TILES) and estimate.fidelity >= goal:
             return None
         everywhere = np.full_like(estimate.residuals.counts, samples)
         most = estimate.sketched.counts if self.sketches else everywhere
         amplitude = (estimate.residuals if done else estimate.sketched).amplitude
-        return _by_importance(estimate.passes, amplitude, min(ROUND, self.passes - done), most)
+        return _by_importance(
+            estimate.passes, amplitude, min(self._round, self.passes - done), most
+        )

@@ -104,7 +104,7 @@ def test_the_last_bits_of_the_sketches_do_not_grow():
 
 def test_good_sketches_need_few_passes_and_poor_ones_get_more():
     good, poor = (simulate(ExplanationOptions(), of)[0][-1] for of in (halves, useless))
-    assert good.passes == 96 < poor.passes
+    assert good.passes == 64 < poor.passes
 
 
 def test_a_few_passes_at_one_strong_place_say_nothing_of_the_rest():
