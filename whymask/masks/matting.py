@@ -28,6 +28,9 @@ Its zone is wider than the network sees, and far from the outline any texture pa
 STRAND, STRAND_REACH = 48, 0.008
 """The alpha from which the scout has found one, and how far round it alpha may then lie."""
 
+CLEAR = -SURE - 0.1
+"""In log-odds: still sure once it is rounded to a level."""
+
 Network = Callable[[dict[str, Floats]], Floats]
 """`Guided.inputs`, each with a batch axis, to alpha (batch, 1, y, x)."""
 
@@ -37,7 +40,7 @@ def without_doubts(logits: Floats) -> Floats:
     count, labels = cv2.connectedComponents((logits > -SURE).view(np.uint8))
     patches, taken = np.asarray(labels, np.int32), np.zeros(count, bool)
     taken[patches[logits >= 0]] = True
-    return np.where(taken[patches], logits, np.minimum(logits, np.float32(-SURE)))
+    return np.where(taken[patches], logits, np.minimum(logits, np.float32(CLEAR)))
 
 
 def tiles(zone: Bytes) -> Iterator[Box]:

@@ -39,11 +39,12 @@ def _look(pixels: Bytes, model: Model, prompts: Prompts) -> tuple[Box, Floats]:
     if prompts.roi or not takes_prompts:
         return view, logits
     # Once points have found a small object, a second look at it alone gives the detail of an roi.
-    closer = Prompts(bounds((resize(logits, size) > 0).view(np.uint8))).view(size, CONTEXT)
-    crop = within(pixels, closer)
+    found = Prompts(bounds((resize(logits, size) > 0).view(np.uint8)))
+    crop = within(pixels, closer := found.view(size, CONTEXT))
     if crop.size > CLOSER_SHARE * pixels.size or min(size_of(crop)) < CLOSER_SIDE:
         return view, logits
-    return closer, _predict(crop, model, prompts.within(closer))
+    # The crop may hold part of a dropped object, but not its point.
+    return closer, _predict(crop, model, prompts.within(closer) or found.within(closer))
 
 
 def _refine(logits: Floats, pixels: Bytes, model: Model, method: str) -> Bytes:

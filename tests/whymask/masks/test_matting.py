@@ -78,6 +78,12 @@ def test_a_doubt_is_cleared_unless_it_touches_the_object():
     assert alpha[110:114, 180:210].min() > 64
 
 
+def test_a_cleared_doubt_inside_a_tile_is_wholly_clear(network):
+    logits = disc_logits()
+    logits[46:56, 46:56] = -1
+    assert not matte(logits, np.full((224, 224, 3), 120, np.uint8), network)[46:56, 46:56].any()
+
+
 def test_a_large_photo_gets_no_haze_where_a_small_copy_has_no_strands():
     def network(inputs):
         """It takes all that is bright for hair."""

@@ -3,10 +3,11 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from onnx import TensorProto, helper, numpy_helper
+from PIL import Image
 
 import whymask
 from tests.support.models import install, onnx_file, redness
-from tests.support.photos import RED, red_box
+from tests.support.photos import COFFEE, RED, red_box
 from whymask.errors import OptionError
 from whymask.masks.prompts import Prompts
 
@@ -106,3 +107,13 @@ def test_a_crumb_goes_unless_a_keep_point_asks_for_it(keep, stays):
     tidied = Prompts(keep=[(20, 20), *keep]).tidy(logits, (100, 100))
     assert (tidied[20, 20], tidied[20, 70], tidied[20, 41]) == (5, 5, -5)
     assert (tidied[91, 91] > 0) == stays
+
+
+def test_a_dropped_object_stays_out_of_the_closer_look_at_its_neighbour():
+    cup = whymask.mask(COFFEE, output="cutout", crop=True).image().resize((280, 280))
+    photo = Image.new("RGB", (800, 600), (170, 190, 200))
+    for left in (60, 345):
+        photo.paste(cup, (left, 200), cup)
+    found = whymask.mask(photo, drop=[(490, 360)]).values > 127
+    assert found[200:480, 60:340].mean() > 0.5
+    assert not found[:, 350:].any()
