@@ -45,7 +45,7 @@ class RunState(BaseModel):
         """This state under the recipe of `wanted`, which may differ in phases not yet begun."""
         starts = accumulate((phase.steps for phase in self.recipe.phases[:-1]), initial=0)
         begun = sum(start < self.step for start in starts)
-        # A checkpoint from before a field existed goes on without what that field asks for.
+        # A checkpoint from before a recipe had a field goes on without what that field asks for.
         known = self.recipe.model_dump(exclude_unset=True)
         recipe = Recipe.model_validate(_restricted(wanted.recipe.model_dump(), known))
         old, new = (

@@ -144,7 +144,7 @@ def _write(
     write_model(folder, card, graphs)
 
 
-def _add_matting(network: nn.Module, folder: Path) -> Card:
+def _add_matting(network: nn.Module, folder: Path, terms: str) -> Card:
     card, example = read_card(folder), _tensors(_tiles(2))
     free = dict.fromkeys((0, 2, 3), torch.export.Dim.DYNAMIC)
     graph = tracing.trace(
@@ -155,7 +155,7 @@ def _add_matting(network: nn.Module, folder: Path) -> Card:
         dynamic_shapes=[free] * len(example),
     ).SerializeToString()
     check_parity(network, graph, _tiles)
-    card.refine, card.scores = "matte", {}
+    card.refine, card.scores, card.terms = "matte", {}, f"{card.terms} {terms}".strip()
     write_model(folder, card, {"matting": graph})
     return card
 
@@ -169,7 +169,7 @@ def export(run: Path, folder: Path, terms: str = "") -> Card:
     network = recipe.network.build(recipe.size, pretrained=False)
     network.load_state_dict(checkpoint.weights)
     if recipe.composites:
-        return _add_matting(network, folder)
+        return _add_matting(network, folder, terms)
     card = Card(
         name=folder.resolve().name,
         description=recipe.description,
@@ -197,6 +197,8 @@ def resize(source: Path, folder: Path, size: int, description: str) -> Card:
         role: card.graph(role).model_copy(update={"model": card.graph(role).model or source.name})
         for role in roles
     }
+    if folder.name in {graph.model for graph in card.graphs.values()} | {source.name}:
+        raise ModelError(f"The new model needs the files of {folder.name}. Give it another name.")
     card.name, card.input, card.scores = folder.name, recipe.preprocessing(size), {}
     card.description = description or f"{source.name} at {size}x{size} pixels"
     _write(

@@ -11,6 +11,7 @@ from tests.support.models import MEAN, STD, onnx_file, redness
 from tests.support.photos import red_box
 from whymask.errors import ModelError
 from whymask.models.catalog import BUNDLED
+from whymask_training import cli
 from whymask_training.importing import import_model
 
 NODES, WEIGHTS = redness(gain=20, output="logits")
@@ -96,6 +97,17 @@ def test_the_command_needs_no_torch_and_replaces_nothing_unasked(tmp_path, monke
     first, second = (subprocess.run(command, capture_output=True, text=True) for _ in range(2))
     assert first.stdout == f"{tmp_path / 'a'}\n"
     assert "--replace" in second.stderr
+
+
+def test_the_command_takes_a_class(tmp_path, catalog, monkeypatch):
+    monkeypatch.setenv("WHYMASK_MODELS", str(tmp_path))
+    (tmp_path / "a.onnx").write_bytes(onnx_file([helper.make_node("Neg", ["image"], ["out"])], {}))
+    flags = "--preset=u2net", "--size", "224", "224", "--class=2", "--name=a"
+    cli.commands()(["import", str(tmp_path / "a.onnx"), *flags])
+    blue = np.zeros((1, 3, 224, 224), np.float32)
+    blue[:, 2] = 1
+    logits = catalog.from_folder(tmp_path / "a").logits(blue)
+    np.testing.assert_allclose(logits, -1 - np.log(2), atol=1e-3)
 
 
 def test_grey_levels_are_not_taken_for_logits(tmp_path):

@@ -18,6 +18,7 @@ from whymask.errors import DataError, ModelError
 from whymask.evaluation.datasets import find_pairs
 from whymask.imaging.geometry import resize
 from whymask.imaging.photos import Photo
+from whymask.models.cards import read_card
 from whymask_training import cli, exporting, history, recipes, splits
 from whymask_training.checkpoints import Checkpoint, RunState
 from whymask_training.examples import Examples, far_view
@@ -174,8 +175,12 @@ def test_prompts_and_matting_train_export_and_reach_a_resized_model(home, tmp_pa
     command(
         "train", "matting.toml", "discs", "-o", tmp_path / "matting", "--steps", 3, "--batch", 2
     )
-    command("export", tmp_path / "matting", "--name", "chooser", "--replace")
+    command("export", tmp_path / "matting", "--name", "chooser", "--replace", "--terms", "CC0")
     command("resize", "chooser", "--size", 64, "--name", "closer")
+    assert read_card(home / "models/closer").terms.endswith("CC0")
+    for source in ("chooser", "closer"):
+        with pytest.raises(ModelError, match="needs the files of chooser"):
+            command("resize", source, "--size", 48, "--name", "chooser", "--replace")
 
     assert sorted(path.name for path in (home / "models/closer").iterdir()) == [
         "card.json",

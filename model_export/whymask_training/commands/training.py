@@ -6,7 +6,6 @@ from typing import Any
 
 from whymask.commands import terminal
 from whymask.commands.arguments import Commands, count
-from whymask.errors import ModelError
 from whymask_training.commands.places import DATA_HELP, REPLACE_HELP, destination
 
 log = logging.getLogger(__name__)
@@ -80,7 +79,7 @@ def train(
 def export(run: Path, name: str | None, out: Path | None, terms: str, replace: bool) -> None:
     """Write a run as a model folder. Fails unless ONNX matches PyTorch.
 
-    A matting network's run is added to the model of that name.
+    A matting network's run is added to the model of that name, with --replace.
 
     Example: whymask-model export runs/mine --name mine
     """
@@ -101,8 +100,6 @@ def resize(model: str, size: int, name: str, description: str, replace: bool) ->
     from whymask_training import exporting
 
     source, folder = model_folder(Settings(), model), destination(name, None, replace)
-    if name == model:
-        raise ModelError(f"The new model shares the weights of {model}. Give it another name.")
     exporting.resize(source, folder, size, description)
     print(folder)
 
