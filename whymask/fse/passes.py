@@ -14,8 +14,9 @@ from whymask.fse.windows import Indices
 from whymask.imaging.frames import GRID
 from whymask.imaging.geometry import Floats, fit_within, resize
 from whymask.imaging.matrices import resizing_matrix
-from whymask.models.model import Model
+from whymask.models.model import Model, Result
 from whymask.runtime.batches import Pace, as_maps, in_lanes, padded
+from whymask.runtime.precisions import Precision
 from whymask.runtime.sessions import Arrays, NotFiniteError, Resident, Session
 
 CELLS = 56
@@ -75,6 +76,8 @@ class PassRunner:
     def __init__(self, model: Model, occluder: Occluder) -> None:
         self.model, self.occluder = model, occluder
         self._held: dict[str, tuple[Floats, Resident]] = {}
+        self._precision: Precision | None = None
+        """That of the baseline. A pass in any other would differ by its rounding."""
 
     def a_shard(self, seconds: float) -> int:
         """How many passes take about that long. No result depends on how they are split."""
@@ -86,6 +89,8 @@ class PassRunner:
 
     def logits(self, windows: ArrayLike = (), samples: ArrayLike = ()) -> Floats:
         """(y', x') of one pass with all of `windows` replaced. With none, the baseline."""
+        if not np.size(windows):
+            self._precision = None
         image = self.occluder.without(windows, samples) if np.size(windows) else self.occluder.input
         return np.asarray(self.logits_of(image[None])[0])
 
@@ -108,7 +113,7 @@ class PassRunner:
             with in_lanes(session, run, parts) as maps:
                 return np.concatenate(list(maps))
 
-        return self.model.attempt(job, "main", "passes", graphs.PAINT)
+        return self._attempt(job)
 
     def run(
         self,
@@ -118,15 +123,23 @@ class PassRunner:
         before_batch: Callable[[], None] = lambda: None,
     ) -> Passes:
         """`logits` (y', x') is the baseline, and `target` weights its pixels."""
-        precision = self.model.precision(explaining=True)
+        self._precision = self._precision or self.model.precision(explaining=True)
 
         def job(session: Session) -> Passes:
-            if session.precision != precision:
-                raise PassError("The model overflowed in fp16, and now runs in fp32. Ask again.")
             with self._pace.measuring(draws.passes):
                 return self._run(session, draws, logits, target, before_batch)
 
-        return self.model.attempt(job, "main", "passes", graphs.PAINT)
+        return self._attempt(job)
+
+    def _attempt(self, job: Callable[[Session], Result]) -> Result:
+        def checked(session: Session) -> Result:
+            if self._precision not in (None, session.precision):
+                raise PassError("The model overflowed in fp16, and now runs in fp32. Ask again.")
+            result = job(session)
+            self._precision = session.precision
+            return result
+
+        return self.model.attempt(checked, "main", "passes", graphs.PAINT)
 
     @property
     def _session(self) -> Session:

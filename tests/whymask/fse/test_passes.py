@@ -135,6 +135,18 @@ def test_passes_that_overflow_are_never_set_against_an_fp16_baseline(tmp_path):
     assert np.isfinite(run(passes).values).all()
 
 
+def test_a_mask_that_overflows_between_shards_stops_the_explanation(tmp_path):
+    model = on(LikeAGpu(8e9), install(tmp_path, overflowing()))
+    options = ExplanationOptions(fill="constant", target="all", stride=8)
+    with pytest.raises(PassError, match="Ask again"):
+        runs.explain(
+            Photo(COFFEE),
+            model,
+            options,
+            lambda _: model.logits(np.full((1, 3, 224, 224), 20, "f")),
+        )
+
+
 def test_an_explanation_in_a_gpus_batches_is_the_cpus(models, catalog):
     options = ExplanationOptions(effort="exact", stride=16, samples=2, target="all")
     wanted, found = (

@@ -22,6 +22,10 @@ def test_a_sketch_is_right_to_first_order(catalog, layout):
     assert_faint_changes_are_sketched_exactly(catalog.model(), **layout)
 
 
+def test_the_fine_model_sketches_at_its_own_size(catalog):
+    assert_faint_changes_are_sketched_exactly(catalog.model("whymask-fine"))
+
+
 def test_sketches_of_whole_fills_follow_their_passes(catalog):
     sketched, run = sketched_and_run(catalog.model(), 20, [1])
     assert np.corrcoef(sketched, run)[0, 1] > 0.85
