@@ -12,6 +12,7 @@ from tests.support.folders import put
 from tests.support.models import install, onnx_file, redness
 from tests.support.photos import BOX, red_box, saved
 from tests.support.processes import program
+from whymask.errors import PassError
 from whymask.evaluation import scoring
 from whymask.evaluation.auditing import report, run
 
@@ -98,6 +99,20 @@ def test_what_is_left_out_is_named_and_the_rest_is_done(command):
     for words in ("good.png", "alone.png: no mask", "5x5 pixels", "raw.nef"):
         assert words in done.err
         assert words in page_text()
+
+
+def test_an_explanation_that_fails_is_named_and_the_next_is_made(command, monkeypatch):
+    explain, failures = run.explain, [PassError("Memory ran out.")]
+
+    def failing_once(*given, **named):
+        if failures:
+            raise failures.pop()
+        return explain(*given, **named)
+
+    monkeypatch.setattr(run, "explain", failing_once)
+    assert command(*AUDIT, "--truth", "masks", "--explain", "2").status == 1
+    assert "It could not be explained. Memory ran out." in page_text()
+    assert page_text().count("<b>red, on ") == 1
 
 
 def test_masks_that_are_all_full_stop_it_before_any_work(command, calls):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from whymask.commands import terminal
-from whymask.errors import DataError, OptionError
+from whymask.errors import DataError, OptionError, PassError
 from whymask.evaluation.auditing import report
 from whymask.evaluation.auditing.findings import Cache, Case, Cell, Explained, Finding, Row
 from whymask.evaluation.auditing.selection import Selection, select
@@ -146,7 +146,7 @@ def audit(
                 key = recipe_of(model, options, *map(file_digest, _files(pair)))
                 saved = cache.get(Explained, key)
                 cell.explained = saved or Explained.of(_explain(pair, cell.row, model, options))
-            except UNUSABLE as error:
+            except (*UNUSABLE, PassError) as error:
                 chosen.left_out.append(f"{pair}: It could not be explained. {error}")
                 continue
             if not saved:
