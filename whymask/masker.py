@@ -85,7 +85,7 @@ class Masker:
         if model is None or isinstance(model, str):
             return self._catalog.model(Options(model=model).model)
         if isinstance(model, os.PathLike):
-            return self._catalog.from_folder(Path(model))
+            return self._catalog.model_in(Path(model))
         return model if isinstance(model, Model) else from_function(model)
 
     def _photo(self, image: Source) -> Photo:

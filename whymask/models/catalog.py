@@ -3,6 +3,7 @@
 import gc
 import logging
 import threading
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from whymask.errors import UnknownModelError
@@ -35,9 +36,9 @@ def model_folder(settings: Settings, name: str) -> Path:
     return folders[name]
 
 
-def _written(settings: Settings, name: str) -> list[int | None]:
-    """When each card that may give a model this name was written."""
-    cards = (root / name / CARD_FILE for root in _roots(settings))
+def _written(folders: Iterable[Path]) -> list[int | None]:
+    """When the card in each was written."""
+    cards = (folder / CARD_FILE for folder in folders)
     return [card.stat().st_mtime_ns if card.exists() else None for card in cards]
 
 
@@ -59,14 +60,22 @@ class Catalog:
 
     def model(self, name: str | None = None) -> Model:
         name = name or self.settings.default_model
+        places = [root / name for root in _roots(self.settings)]
+        return self._kept(name, places, lambda: model_folder(self.settings, name))
+
+    def model_in(self, folder: Path) -> Model:
+        folder = folder.absolute()
+        return self._kept(str(folder), [folder], lambda: folder)
+
+    def _kept(self, key: str, places: list[Path], find: Callable[[], Path]) -> Model:
         with self._lock:
-            model = self.loaded.get(name)
-            if not model or self._written[name] != _written(self.settings, name):
-                folder = model_folder(self.settings, name)
-                written, model = _written(self.settings, name), self.from_folder(folder)
-                self._written[name] = written
-            self.loaded = _without(self.loaded, name) | {name: model}
-            self._evict(name)
+            model = self.loaded.get(key)
+            if not model or self._written[key] != _written(places):
+                folder = find()
+                written, model = _written(places), self.from_folder(folder)
+                self._written[key] = written
+            self.loaded = _without(self.loaded, key) | {key: model}
+            self._evict(key)
             return model
 
     def _evict(self, wanted: str) -> None:

@@ -1,4 +1,5 @@
 import json
+import os
 import shutil
 import weakref
 
@@ -136,6 +137,14 @@ def test_a_new_model_takes_over_the_bundled_name_at_once(tmp_path, models):
     assert catalog.model().folder.parent != tmp_path
     shutil.copytree(models / "red", tmp_path / "whymask-small")
     assert catalog.model().folder.parent == tmp_path
+
+
+def test_a_model_in_a_folder_is_kept_until_its_card_is_written(tmp_path, catalog):
+    folder = install(tmp_path / "mine", onnx_file(*redness()))
+    first = catalog.model_in(folder)
+    assert catalog.model_in(folder) is first
+    os.utime(folder / "card.json", (0, 0))
+    assert catalog.model_in(folder) is not first
 
 
 def test_models_used_longest_ago_are_unloaded_but_never_the_default(tmp_path):
