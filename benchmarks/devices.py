@@ -236,9 +236,8 @@ def main() -> None:
     for name in given.only:
         with ProcessPoolExecutor(1, spawn) as process:
             try:
-                lines = [
-                    row.text(bench.on_gpu) for row in process.submit(CASES[name], bench).result()
-                ]
+                rows = process.submit(CASES[name], bench).result()
+                lines = [row.text(judged=bench.on_gpu or name == "host") for row in rows]
             except Exception as error:
                 traceback.print_exc()
                 lines = [f"| {name} | {type(error).__name__} | | FAILED |"]

@@ -93,20 +93,30 @@ class Checkup:
             )
         return Finding(subject, text, "" if is_right else mend)
 
+    def _refined_gap(self, photo: Photo, options: MaskOptions) -> float:
+        found, wanted = (find_mask(photo, m, options).values for m in (self.model, self.reference))
+        return float(np.abs(found / 255 - wanted / 255).mean())
+
     def _masks(self) -> Iterator[Finding]:
         model, wanted = self.model, self.reference.logits(self.inputs)
         ways = {"Lone masks": np.concatenate([model.logits(one[None]) for one in self.inputs])}
         if self.gpu:
             ways["In a batch"] = model.logits(self.inputs)
+        most = MOST_MASK_GAP[model.precision()]
         for subject, found in ways.items():
-            gap, most = _mask_gap(found, wanted), MOST_MASK_GAP[model.precision()]
+            gap = _mask_gap(found, wanted)
             text = f"within {gap:.4f} of the CPU's fp32 (limit {most})"
             yield self._verdict(subject, text, gap <= most)
         photo, options = self.files[0], MaskOptions()
+        width, height = Photo(photo).size
+        boxed = MaskOptions(roi=(width // 8, height // 8, width * 7 // 8, height * 7 // 8))
+        gap = max(self._refined_gap(Photo(photo), each) for each in (options, boxed))
+        text = f"within {gap:.4f} of the CPU's fp32, with and without an roi (limit {most})"
+        yield self._verdict("Refined", text, gap <= most)
         whole = _seconds(lambda: find_mask(Photo(photo), model, options).encode())
         network = _seconds(lambda: model.logits(self.inputs[:1]))
         text = "{:.1f} ms for a {}x{} photo, {:.1f} of them in the network"
-        yield Finding("Latency", text.format(1000 * whole, *Photo(photo).size, 1000 * network))
+        yield Finding("Latency", text.format(1000 * whole, width, height, 1000 * network))
 
     def _draws(self, count: int) -> Draws:
         windows = np.random.default_rng(0).integers(self.occluder.windows.count, size=count)

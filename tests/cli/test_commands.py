@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import whymask
 from tests.support.folders import files_in
@@ -85,6 +86,17 @@ def test_explain_writes_pictures_and_arrays(tmp_path):
     wanted = whymask.explain(PHOTO, model="red", effort="preview", target="object").evidence
     with np.load(tmp_path / "why/arrays.npz") as arrays:
         np.testing.assert_allclose(arrays["evidence"], wanted, rtol=1e-4, atol=1e-7)
+
+
+def test_explain_asks_about_the_extra_part_beside_a_mask(tmp_path):
+    truth = whymask.mask(PHOTO, model="red").values.copy()
+    truth[: np.flatnonzero(truth.any(1)).mean().astype(int)] = 0
+    Image.fromarray(truth).save(tmp_path / "truth.png")
+    asked = "--mask", "truth.png", "--target", "extra", "--effort", "preview"
+    assert run("explain", "a.png", "-o", "why", *asked).returncode == 0
+    wanted = whymask.explain(PHOTO, model="red", effort="preview", target="extra", mask=truth)
+    with np.load(tmp_path / "why/arrays.npz") as arrays:
+        np.testing.assert_allclose(arrays["evidence"], wanted.evidence, rtol=1e-4, atol=1e-7)
 
 
 @pytest.mark.parametrize(
