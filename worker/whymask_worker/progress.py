@@ -25,7 +25,7 @@ class Progress(ExplanationOptions):
     sketches: int
     """Sketches of passes so far, which only some models can make."""
     eta_s: float | None
-    """The most seconds that a running job should still take, at its present pace."""
+    """Seconds left at the present pace. A job may end early, or need more rounds."""
     fidelity: float | None
     """An estimate of the evidence map's correlation with the exact one."""
     statistics: Statistics | None
