@@ -188,14 +188,21 @@ def export(run: Path, folder: Path, terms: str = "") -> Card:
 
 
 def resize(source: Path, folder: Path, size: int, description: str) -> Card:
-    """A model that sees photos at `size`, with the weights and matting network of `source`."""
+    """A model that sees photos at `size`, with the weights and matting network of `source`.
+
+    A larger one also keeps the smaller main graph, for its glance.
+    """
     (recipe, network), card = rebuilt(source), read_card(source)
     tracing.unfuse(network)
     weights = read_graph(source, card)
     roles: list[Role] = ["weights", "matting"] if "matting" in card.graphs else ["weights"]
+    shared = {role: card.graph(role) for role in roles}
+    glance, card.glance = card.glance or card.input, None
+    if size > glance.size[0]:
+        card.glance, shared["glance"] = glance, card.graphs.get("glance", card.graph("main"))
     card.graphs = {
-        role: card.graph(role).model_copy(update={"model": card.graph(role).model or source.name})
-        for role in roles
+        role: graph.model_copy(update={"model": graph.model or source.name})
+        for role, graph in shared.items()
     }
     if folder.name in {graph.model for graph in card.graphs.values()} | {source.name}:
         raise ModelError(f"The new model needs the files of {folder.name}. Give it another name.")

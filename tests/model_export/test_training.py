@@ -177,7 +177,9 @@ def test_prompts_and_matting_train_export_and_reach_a_resized_model(home, tmp_pa
     )
     command("export", tmp_path / "matting", "--name", "chooser", "--replace", "--terms", "CC0")
     command("resize", "chooser", "--size", 64, "--name", "closer")
-    assert read_card(home / "models/closer").terms.endswith("CC0")
+    card = read_card(home / "models/closer")
+    assert card.terms.endswith("CC0")
+    assert (card.glance.size, card.graph("glance").model) == ((32, 32), "chooser")
     for source in ("chooser", "closer"):
         with pytest.raises(ModelError, match="needs the files of chooser"):
             command("resize", source, "--size", 48, "--name", "chooser", "--replace")

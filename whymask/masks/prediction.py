@@ -8,7 +8,7 @@ from whymask.imaging.photos import Photo
 from whymask.masks import matting
 from whymask.masks.mask import Mask, Timings
 from whymask.masks.options import MaskOptions
-from whymask.masks.prompts import Prompts
+from whymask.masks.prompts import BACKGROUND, Prompts
 from whymask.masks.refinement import refine
 from whymask.masks.tiles import within
 from whymask.models.model import Model
@@ -17,12 +17,26 @@ CONTEXT = 0.25
 """Of an roi's sides: what a model that takes prompts also sees on each side of it."""
 CLOSER_SHARE, CLOSER_SIDE = 0.6, 24
 """What is worth a second look: at most this share of the photo, and this many pixels a side."""
+CERTAIN, CONFIRMED = 8.0, 4.0
+"""The log-odds that a mask must reach somewhere, or else a glance."""
+GLIMPSED_SHARE = 1 / 256
+"""Of the photo. A glance could miss a smaller object."""
+
+
+def _unless_imagined(logits: Floats, pixels: Bytes, model: Model) -> Floats:
+    """Looking closely, a network takes details of an empty scene for objects. So a weak mask is
+    cleared unless a glance at a smaller size finds something too."""
+    feed = model.card.glance
+    if not feed or logits.max() >= CERTAIN or (logits > 0).mean() < GLIMPSED_SHARE:
+        return logits
+    (glimpsed,) = model.run("glance", image=feed.normalise(feed.view(pixels))[None]).values()
+    return logits if glimpsed.max() >= CONFIRMED else np.minimum(logits, np.float32(BACKGROUND))
 
 
 def _predict(pixels: Bytes, model: Model, prompts: Prompts) -> Floats:
     """`prompts` are in the frame of `pixels`."""
     if not prompts:
-        return model.predict(pixels)
+        return _unless_imagined(model.predict(pixels), pixels, model)
     if not model.has("prompted"):
         return prompts.select(model.predict(pixels), size_of(pixels))
     feed = model.card.input

@@ -18,7 +18,7 @@ BUNDLED = Path(__file__).parent / "bundled"
 CARD_FILE = "card.json"
 FORMAT = 2
 
-Role = Literal["main", "weights", "gradients", "sketch", "prompted", "matting"]
+Role = Literal["main", "weights", "gradients", "sketch", "prompted", "matting", "glance"]
 Kind = Literal["logits", "probabilities"]
 EXPLAINING: tuple[Role, ...] = ("main", "weights", "gradients", "sketch")
 
@@ -51,6 +51,8 @@ class Card(BaseModel):
     """Any of them may take the model's weights as inputs, under their own names."""
     patch: PositiveInt | None = None
     """For sketches: the side of the transformer's patches, in the input's pixels."""
+    glance: Preprocessing | None = None
+    """The input of the graph of that role."""
     refine: Literal["none", "edges", "crf", "matte"] = "edges"
     """What masks get unless a caller chooses."""
     training_data: str = ""

@@ -47,10 +47,11 @@ def runnable_graph(
 ) -> tuple[onnx.ModelProto, Placement]:
     """And the placement that it got. A main graph gives `logits`, and may be fed by `before`."""
     model = linked_graph(folder, card, role)
-    if role == "main":
+    if role in ("main", "glance"):
         graphs.prune(model.graph, card.output.name)
+    if role == "main":
         placement = _fit_batch(model.graph, card, placement)
-    if role in ("main", "prompted") and precisions.quantised(model.graph):
+    if role in ("main", "prompted", "glance") and precisions.quantised(model.graph):
         model = fuse(model, on_cpu=placement.provider == CPU)
     model, precision = precisions.derive(model, placement.precision, lazily=placement.rare)
     if role == "main":

@@ -7,10 +7,12 @@ from pydantic import ValidationError
 
 import whymask
 from tests.support.formats import display_p3, in_p3, oriented
+from tests.support.models import install, onnx_file, redness
 from tests.support.photos import BOX, COFFEE, GREEN, RED, SAMPLES, gap, opened, red_box, saved
 from whymask.errors import OptionError
 from whymask.imaging.photos import Photo
 from whymask.masks.refinement import refine
+from whymask.models.cards import read_card
 
 
 def result(image, **options):
@@ -164,3 +166,21 @@ class TestTheBundledModel:
     @pytest.mark.parametrize("size", [(1, 1), (320, 200)])
     def test_one_colour_is_no_object(self, colour, size):
         assert whymask.mask(Image.new("RGB", size, colour)).box is None
+
+
+@pytest.mark.parametrize(
+    ("gain", "glance_gain", "box", "stays"),
+    [
+        (0.3, 0.01, BOX, False),
+        (0.3, 1, BOX, True),
+        (2, 0.01, BOX, True),
+        (0.3, 0.01, (40, 30, 48, 38), True),
+    ],
+    ids=["unconfirmed", "confirmed", "certain", "too small to glimpse"],
+)
+def test_a_weak_mask_stays_only_if_a_glance_confirms_it(tmp_path, gain, glance_gain, box, stays):
+    glance = onnx_file(*redness(glance_gain), ("batch", 3, 112, 112))
+    card = read_card(install(tmp_path, onnx_file(*redness(gain)), glance=glance))
+    card.glance = card.input.model_copy(update={"size": (112, 112)})
+    card.write(tmp_path)
+    assert (whymask.mask(red_box(box=box), model=tmp_path).values.max() > 127) == stays
