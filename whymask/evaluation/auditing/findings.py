@@ -23,7 +23,7 @@ from whymask.outputs import digest
 
 CACHE_FOLDER = ".audit"
 GOOD_IOU = 0.8
-SURE_CONFIDENCE = 0.97
+SURE_CONFIDENCE = 0.95
 """Of the DUTS-TE masks that whymask-small gave less, most were not good."""
 T = TypeVar("T", bound=BaseModel)
 
