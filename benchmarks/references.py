@@ -4,7 +4,6 @@ import io
 from pathlib import Path
 
 import numpy as np
-from scipy.special import log_expit, logsumexp
 
 from whymask.evaluation.metrics import band
 from whymask.files import write_whole
@@ -59,7 +58,9 @@ def references(
         """(column, target)."""
         inputs = [occluder.without(window, sample) for window in row for sample in range(samples)]
         drawn = passes.logits_of(np.stack(inputs)).reshape(len(row), samples, *logits.shape)
-        of_mean = logsumexp(log_expit(drawn), axis=1) - logsumexp(log_expit(-drawn), axis=1)
+        odds = np.exp(drawn, dtype=float)
+        rest = 1 / (1 + odds)
+        of_mean = np.log((odds * rest).sum(1) / rest.sum(1)).astype(np.float32)
         return np.asarray(np.einsum("cyx,tyx->ct", logits - of_mean, weights, optimize=True))
 
     rows = []
