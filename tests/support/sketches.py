@@ -46,9 +46,9 @@ def sketched_and_run(model, count, strengths, **options):
     return np.array(sketched), np.array(run)
 
 
-def assert_faint_changes_are_sketched_exactly(model, **options):
+def assert_faint_changes_are_sketched_exactly(model, strength=0.003, **options):
     """A sketch is right to first order, so its central difference is that of the passes."""
-    sketched, run = sketched_and_run(model, 5, [0.003, -0.003], fill="constant", **options)
+    sketched, run = sketched_and_run(model, 5, [strength, -strength], fill="constant", **options)
     wanted = np.diff(run, axis=0)
     assert wanted.any()
     assert np.abs(np.diff(sketched, axis=0) - wanted).max() < 0.03 * np.abs(wanted).max()

@@ -23,7 +23,8 @@ def test_a_sketch_is_right_to_first_order(catalog, layout):
 
 
 def test_the_fine_model_sketches_at_its_own_size(catalog):
-    assert_faint_changes_are_sketched_exactly(catalog.model("whymask-fine"))
+    """A fainter change is lost in the rounding of its passes."""
+    assert_faint_changes_are_sketched_exactly(catalog.model("whymask-fine"), strength=0.03)
 
 
 def test_sketches_of_whole_fills_follow_their_passes(catalog):
