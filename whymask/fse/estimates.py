@@ -66,7 +66,8 @@ class Estimate:
         if not self._made.any() or residuals.counts.sum() >= FEW_PASSES:
             return residuals
         means, counts = self._mean(self._made).sum(-1), self._made.sum(0)
-        return replace(residuals, profile=replace(residuals, means=means, counts=counts).amplitude)
+        profile = replace(residuals, means=means, counts=counts).amplitude
+        return replace(residuals, profile=profile, knows_peaks=bool(self.prior))
 
     @cached_property
     def effects(self) -> Floats:

@@ -17,8 +17,7 @@ from whymask.imaging.geometry import Floats
 AMPLITUDE_KERNELS = ((0.75, 1.0), (2.0, 0.02))
 """Width, in windows, and weight. The broad part fills the gaps between few passes."""
 FEW_WINDOWS = 70
-"""Amplitudes read off about this many windows miss peaks, so the error is above the model's.
-That does not hold where a profile gives the peaks."""
+"""Amplitudes read off about this many windows miss peaks, so the error is above the model's."""
 MAP_SIZE = (56, 56)
 
 
@@ -43,6 +42,8 @@ class Observations:
     """How many samples the exact map takes of each window."""
     profile: Floats | float = 1.0
     """How the size of the effects varies over the windows, as far as that is known beforehand."""
+    knows_peaks: bool = False
+    """Whether `profile` comes from sketches for this very target."""
 
     @property
     def complete(self) -> bool:
@@ -93,5 +94,5 @@ class Observations:
             return 0.0
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
-        sparseness = 1 if np.ndim(self.profile) else 1 + 2 * np.exp(-seen / FEW_WINDOWS)
+        sparseness = 1 if self.knows_peaks else 1 + 2 * np.exp(-seen / FEW_WINDOWS)
         return float(roughness * sparseness * self.error_for(self.amplitude))
