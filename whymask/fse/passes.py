@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 
 from whymask.errors import PassError
 from whymask.fse import graphs
@@ -87,12 +87,10 @@ class PassRunner:
             side_by_side *= self.occluder.options.distinct_samples
         return self._pace.units(seconds, side_by_side)
 
-    def logits(self, windows: ArrayLike = (), samples: ArrayLike = ()) -> Floats:
-        """(y', x') of one pass with all of `windows` replaced. With none, the baseline."""
-        if not np.size(windows):
-            self._precision = None
-        image = self.occluder.without(windows, samples) if np.size(windows) else self.occluder.input
-        return np.asarray(self.logits_of(image[None])[0])
+    def logits(self) -> Floats:
+        """The baseline (y', x'). Later passes must run in its precision."""
+        self._precision = None
+        return np.asarray(self.logits_of(self.occluder.input[None])[0])
 
     def logits_of(self, inputs: Floats, before_batch: Callable[[], None] = lambda: None) -> Floats:
         """(input, 3, y, x) to (input, y', x'), in the graph and the batch of every other pass, so

@@ -63,7 +63,8 @@ def test_several_windows_are_replaced_at_once(catalog):
     passes = runner(model := catalog.model("red"))
     each = [passes.occluder.without(window, 1) for window in (0, 5000)]
     both = (sum(each) - passes.occluder.input)[None]
-    assert_close(passes.logits([0, 5000], [1, 1]), model.logits(both, explaining=True)[0])
+    found = passes.logits_of(passes.occluder.without([0, 5000], [1, 1])[None])[0]
+    assert_close(found, model.logits(both, explaining=True)[0])
 
 
 def test_probabilities_are_averaged_not_logits(catalog):

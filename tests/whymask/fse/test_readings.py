@@ -26,7 +26,8 @@ def readings(model, source, pick, count, **layout):
     baseline, windows = runner.baseline, runner.baseline.windows
     found = Explanation(baseline).plus([runner.run(pick(windows))])
     passes = PassRunner(model, Occluder(model.view(photo.reduced), model.card.input, options))
-    drops = baseline.logits - np.array([passes.logits(w, 0) for w in range(windows.count)])
+    inputs = np.stack([passes.occluder.without(w, 0) for w in range(windows.count)])
+    drops = baseline.logits - passes.logits_of(inputs)
     rng = np.random.default_rng(0)
     corners = [(19, 400) if photo.size[1] > 400 else (0, 0)]
     corners += rng.integers(0, np.array(photo.size) - 40, (count, 2)).tolist()
