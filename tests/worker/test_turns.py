@@ -2,10 +2,11 @@
 
 import asyncio
 import json
+import math
 import threading
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from itertools import combinations, pairwise
+from itertools import combinations, cycle, pairwise
 
 import numpy as np
 import pytest
@@ -17,10 +18,11 @@ from tests.support.models import install, onnx_file, redness
 from tests.support.photos import red_box
 from tests.support.processes import QUICK
 from whymask.errors import ModelError
+from whymask.fse import plans
 from whymask.fse.runs import Runner
 from whymask.models.model import Model
 from whymask.runtime.cuda import Gpu
-from whymask_worker import results, spans, viewers
+from whymask_worker import reporting, results, spans, viewers
 from whymask_worker.attempts import MAX_ATTEMPTS
 from whymask_worker.reports import STANDSTILL_S, Report
 from whymask_worker.store import Folder
@@ -74,14 +76,33 @@ def test_a_fast_device_leaves_other_workers_their_share(rig):
     assert rig.progress(job).passes == 25
 
 
-def test_a_shard_takes_at_most_five_store_requests(rig, requests):
-    rig.shard, job = 1, rig.submit()
+@pytest.mark.parametrize("count", [1, 2, 4])
+def test_a_shard_takes_at_most_five_store_requests(rig, requests, monkeypatch, count):
+    """At worst: the estimate is always due, and any worker may plan a round or end the job."""
+    monkeypatch.setattr(reporting, "ESTIMATE_SHARE", math.inf)
+    monkeypatch.setattr(reporting, "LONGEST_ESTIMATE_GAP_S", 3600)
+    monkeypatch.setattr(plans, "EXACT_ROUND", 58)
+    rig.shard, job = 1, rig.submit(stride=16)
+    requests.clear()
+    for rig.worker in cycle([rig.new_worker() for _ in range(count)]):
+        if not rig.work(1):
+            break
+    made, progress = requests.total(), rig.progress(job)
+    assert (progress.state, progress.passes) == ("succeeded", 169)
+    assert made <= 5 * progress.passes
+
+
+def test_another_worker_renews_the_estimate_once_the_first_has_left(rig, monkeypatch):
+    monkeypatch.setattr(reporting, "ESTIMATE_SHARE", math.inf)
+    monkeypatch.setattr(reporting, "LONGEST_ESTIMATE_GAP_S", 3600)
+    job = rig.submit()
     rig.work(1)
-    for done in range(2, 50):
-        requests.clear()
-        rig.work(1)
-        assert requests.total() <= 5, requests
-        assert rig.progress(job).passes == done
+    first, rig.worker = rig.progress(job), rig.new_worker()
+    rig.work(1)
+    assert (rig.progress(job).passes, rig.progress(job).fidelity) == (20, first.fidelity)
+    rig.queues.offer_again_in(f"{job}-estimator", 0)
+    rig.work(1)
+    assert rig.progress(job).fidelity == rig.explanation(job).fidelity != first.fidelity
 
 
 def test_jobs_of_one_effort_take_turns_and_a_preview_goes_first(rig):

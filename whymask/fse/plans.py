@@ -108,9 +108,14 @@ class Plan:
         return min(self._exact, budgets.get(self.options.effort, self._exact))
 
     @property
+    def is_whole(self) -> bool:
+        """Whether every pass will be run."""
+        return self.passes == self._exact
+
+    @property
     def sketches(self) -> int:
-        """Likewise. There are none where every pass will be run."""
-        if not self.can_sketch or self.passes == self._exact:
+        """The most that the explanation takes."""
+        if not self.can_sketch or self.is_whole:
             return 0
         return min(self._exact, SKETCHES[self.options.effort])
 
@@ -141,15 +146,19 @@ class Plan:
         count = min(SKETCH_ROUND, self.sketches - done)
         return _by_importance(observed, observed.amplitude, count, most, SKETCH_SPACING)
 
+    def whole_round(self, done: int) -> Draws | None:
+        """Where the plan `is_whole`, the next round depends only on how many passes are `done`."""
+        samples, every = self.options.distinct_samples, _shuffled(np.arange(self._windows.count))
+        chosen = every[done // samples :][: EXACT_ROUND // samples]
+        return Draws(chosen, np.zeros_like(chosen), samples) if chosen.size else None
+
     def next_round(self, estimate: Estimate) -> Draws | None:
         """None once the explanation is finished."""
         samples, done = estimate.passes.samples, int(estimate.passes.counts.sum())
+        if self.is_whole:
+            return self.whole_round(done)
         if done >= self.passes:
             return None
-        if self.passes == self._exact:
-            every = _shuffled(np.arange(self._windows.count))
-            chosen = every[done // samples :][: EXACT_ROUND // samples]
-            return Draws(chosen, np.zeros_like(chosen), samples)
         if not done and self.sketches and (draws := self._next_sketches(estimate)):
             return replace(draws, sketched=True)
         if not done and not self.sketches:

@@ -123,6 +123,12 @@ class Queues:
         """True for one worker in each interval."""
         return bool(self.redis.set(f"{CLAIM}:{chore}", 1, nx=True, px=round(interval_s * 1000) + 1))
 
+    def hold(self, chore: str, holder: str, idle_s: float) -> bool:
+        """True for one holder, until it has not asked for `idle_s`."""
+        key, idle_ms = f"{CLAIM}:{chore}", round(idle_s * 1000)
+        self.redis.set(key, holder, nx=True, px=idle_ms)
+        return self.redis.get(key) == holder.encode() and bool(self.redis.pexpire(key, idle_ms))
+
     def offer_again_in(self, chore: str, seconds: float) -> None:
         self.redis.pexpire(f"{CLAIM}:{chore}", round(seconds * 1000))
 

@@ -1,5 +1,6 @@
 """What a worker tells viewers after a shard: the counts always, and now and then the estimate."""
 
+import secrets
 import time
 
 from redis import Redis
@@ -17,11 +18,14 @@ ESTIMATE_SHARE, LONGEST_ESTIMATE_GAP_S = 0.05, 5.0
 class Reporter:
     def __init__(self, results: Results, redis: Redis) -> None:
         self._results, self._queues, self._reports = results, Queues(redis), Reports(redis)
+        self._name = secrets.token_hex(8)
 
     def report(self, request: Request, plan: Plan, run: Run) -> None:
         last, _, _ = self._reports.read(request.id)
         chore = f"{request.id}-estimate"
-        is_due = self._queues.claim(chore, LONGEST_ESTIMATE_GAP_S)
+        # An estimate needs every shard, so workers that took turns at it would each read them all.
+        is_mine = self._queues.hold(f"{request.id}-estimator", self._name, LONGEST_ESTIMATE_GAP_S)
+        is_due = is_mine and self._queues.claim(chore, LONGEST_ESTIMATE_GAP_S)
         # Callers may count on statistics from the first pass or sketch on.
         if is_due or not last or not last.result.statistics:
             began = time.monotonic()

@@ -9,7 +9,7 @@ import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import NoReturn
 
@@ -57,6 +57,14 @@ class _JobInHand:
     runner: Runner | None = None
     key: str = ""
     """Of the runner's run."""
+    files: dict[str, float] = field(default_factory=dict)
+    listed_at: float = -math.inf
+
+    def is_ready_for(self, task: Task) -> bool:
+        """Whether the last listing will do for starting a shard. Keeping it takes a new one."""
+        is_planned = Run(task.run, self.files).round(task.round) in self.files
+        is_recent = time.monotonic() - self.listed_at <= STOP_CHECK_S
+        return bool(task.spans) and is_planned and is_recent and not task.recovered
 
 
 class Turns:
@@ -73,8 +81,6 @@ class Turns:
         self._queues, self._reports = Queues(redis), Reports(redis)
         self._reporter = Reporter(results, redis)
         self._hands: LRUCache[str, _JobInHand] = LRUCache(JOBS_IN_HAND)
-        self._files: dict[str, float] = {}
-        self._listed_at = 0.0
 
     def rest(self) -> None:
         self._hands.clear()
@@ -102,21 +108,22 @@ class Turns:
     def _advance(self, first: Task) -> None:
         task: Task | None = first
         until = time.monotonic() + TURN_S
-        self._list(first.job)
         hand = self._hands.get(first.job) or _JobInHand(self._jobs.request(first.job))
         self._hands[first.job] = hand
+        if not hand.is_ready_for(first):
+            self._list(hand)
         while task:
-            with attempt(self._jobs, task.job, self._files) if task.recovered else nullcontext():
+            with attempt(self._jobs, task.job, hand.files) if task.recovered else nullcontext():
                 task = self._mending_step(hand, task)
             if task and time.monotonic() > until:
                 self._queues.enqueue(task)
                 return
 
-    def _list(self, job: str) -> None:
-        self._listed_at, self._files = time.monotonic(), self._jobs.files(job)
-        if REQUEST not in self._files:
+    def _list(self, hand: _JobInHand) -> None:
+        hand.listed_at, hand.files = time.monotonic(), self._jobs.files(hand.request.id)
+        if REQUEST not in hand.files:
             raise UnknownJobError
-        if ENDING in self._files:
+        if ENDING in hand.files:
             raise JobEndedError
 
     def _end(self, job: str, ending: Ending) -> NoReturn:
@@ -132,18 +139,18 @@ class Turns:
                 self._end(task.job, Ending(state="failed", error=str(error)))
             log.warning("%s is made again", error.name, extra={"job": task.job})
             self._jobs.remove(task.job, error.name)
-            self._list(task.job)
+            self._list(hand)
             return Task(job=task.job, effort=task.effort, recovered=True)
 
     def _step(self, hand: _JobInHand, task: Task) -> Task | None:
         """Returns the job's next step, unless that is left to the queue or to another worker."""
         job, model = task.job, self._catalog.model(hand.request.options.model)
-        run = Run(run_key(model), self._files)
+        run = Run(run_key(model), hand.files)
         runner = self._runner(hand, run, model)
         if run_key(model) != run.key:  # Its first pass has made it fall back to another precision.
             return task
         if not (task.spans and task.run == run.key and task.round < len(run.done)):
-            if not (planned := self._plan(hand.request, runner, run, task)):
+            if not (planned := self._plan(hand, runner, run, task)):
                 return None
             run, task = planned
         if not (left := spans.without(task.spans, run.done[task.round])):
@@ -157,11 +164,11 @@ class Turns:
         if left and not task.recovered:
             self._queues.enqueue(rest)
         part = replace(draws, windows=draws.windows[start:stop], firsts=draws.firsts[start:stop])
-        shard = runner.run(part, self._before_batch(job))
-        if self._keep(job, runner, run, run.shard(task.round, (start, stop)), shard):
+        shard = runner.run(part, self._before_batch(hand))
+        if self._keep(hand, runner, run, run.shard(task.round, (start, stop)), shard):
             self._queues.count_passes(0 if part.sketched else part.passes)
-        self._list(job)
-        run = Run(run.key, self._files)
+        self._list(hand)
+        run = Run(run.key, hand.files)
         self._reporter.report(hand.request, plan_of(model, hand.request.options), run)
         return rest if left and task.recovered else self._after_round(run, task)
 
@@ -193,21 +200,24 @@ class Turns:
                 yield number, left
 
     def _plan(
-        self, request: Request, runner: Runner, run: Run, task: Task
+        self, hand: _JobInHand, runner: Runner, run: Run, task: Task
     ) -> tuple[Run, Task] | None:
         """The first round that lacks shards, which may be a new one. With none, the job ends."""
         job = task.job
         if not (gap := next(self._gaps(job, run), None)):
-            explanation = self._results.explanation(request, run)
-            draws = plan_of(runner.model, request.options).next_round(explanation.estimate)
-            if not draws:
-                self._finish(request, runner, run)
+            if not (draws := self._next_round(hand.request, runner, run)):
+                self._finish(hand, runner, run)
                 return None
             if not self._results.add_round(job, run, draws):
                 return None
             run = run.plus(run.round(len(run.done)))
-            return self._plan(request, runner, run, task)
+            return self._plan(hand, runner, run, task)
         return run, task.model_copy(update={"run": run.key, "round": gap[0], "spans": gap[1]})
+
+    def _next_round(self, request: Request, runner: Runner, run: Run) -> Draws | None:
+        if (plan := plan_of(runner.model, request.options)).is_whole:  # No shard need be read.
+            return plan.whole_round(sum(d.passes for d in self._results.rounds(request.id, run)))
+        return plan.next_round(self._results.explanation(request, run).estimate)
 
     def _after_round(self, run: Run, task: Task) -> Task | None:
         """Of the workers that finish a round together, one plans the next."""
@@ -224,28 +234,30 @@ class Turns:
         share = batch * math.ceil(len(draws.windows) / max(1, self._queues.workers()) / batch)
         return min(most, max(share, least))
 
-    def _before_batch(self, job: str) -> Callable[[], None]:
+    def _before_batch(self, hand: _JobInHand) -> Callable[[], None]:
         lasting = threading.current_thread()
 
         def before_batch() -> None:
             if threading.current_thread() is not lasting:
                 self._give_way()
-            if time.monotonic() - self._listed_at > STOP_CHECK_S:
-                self._list(job)
+            if time.monotonic() - hand.listed_at > STOP_CHECK_S:
+                self._list(hand)
 
         return before_batch
 
-    def _keep(self, job: str, runner: Runner, run: Run, name: str, finding: Finding) -> bool:
+    def _keep(
+        self, hand: _JobInHand, runner: Runner, run: Run, name: str, finding: Finding
+    ) -> bool:
         """Not if the job has ended, or the model has fallen back to another precision."""
-        self._list(job)
+        self._list(hand)
         is_of_run = run_key(runner.model) == run.key
-        return is_of_run and self._results.add_finding(job, run, name, finding)
+        return is_of_run and self._results.add_finding(hand.request.id, run, name, finding)
 
-    def _finish(self, request: Request, runner: Runner, run: Run) -> None:
-        job = request.id
+    def _finish(self, hand: _JobInHand, runner: Runner, run: Run) -> None:
+        request, job = hand.request, hand.request.id
         if run.replacement not in run.files:
-            found = runner.search(self._results.explanation(request, run), self._before_batch(job))
-            if not self._keep(job, runner, run, run.replacement, found):
+            found = runner.search(self._results.explanation(request, run), self._before_batch(hand))
+            if not self._keep(hand, runner, run, run.replacement, found):
                 return
             run = run.plus(run.replacement)
         result = Result.of(self._results.explanation(request, run))
