@@ -113,8 +113,7 @@ class Model:
             return wish
         with self._loading.setdefault("limits", threading.Lock()):
             if not self._limits:
-                load, tried = partial(self._load, "main"), replace(wish, replayed=False)
-                self._limits = trials.find_limits(load, tried, self._scenes())
+                self._limits = self._try(replace(wish, replayed=False))
             return self._limits.on(wish)
 
     def pace(self, work: Work, guess_s: float) -> Pace:
@@ -160,6 +159,14 @@ class Model:
 
     def _scenes(self) -> Floats:
         return self.card.input.normalise(trials.scenes(self.card.input.size))
+
+    def _try(self, wish: Placement) -> trials.Limits:
+        find = partial(trials.find_limits, partial(self._load, "main"), wish)
+        try:
+            return find(self._scenes())
+        except OutOfMemoryError:
+            log.warning("Memory ran out, so %s now takes one image at a time", self.card.name)
+            return replace(find(self._scenes()[:1]), bears_batches=False)
 
     def _load(self, role: Role, placement: Placement, before: str = "") -> Session:
         graph, placement = runnable_graph(*self._source(role), role, placement, before)

@@ -131,7 +131,7 @@ class Session:
                 )
         except Exception as error:
             # A full card is no fault of the model's, and may pass.
-            kind = PassError if OUT_OF_MEMORY.search(str(error)) else ModelError
+            kind = OutOfMemoryError if OUT_OF_MEMORY.search(str(error)) else ModelError
             raise kind(f"ONNX Runtime cannot load the model: {_gist(error)}") from error
         self.provider: str = self._inner.get_providers()[0]
         self.inputs: list[str] = [value.name for value in self._inner.get_inputs()]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from numpy.typing import NDArray
 from whymask.errors import ModelError, PassError
 from whymask.imaging.geometry import Bytes, Floats, Size, resize
 from whymask.runtime.batches import run_images
-from whymask.runtime.sessions import Placement, Session
+from whymask.runtime.sessions import OutOfMemoryError, Placement, Session
 
 log = logging.getLogger(__name__)
 TOLERANCE = 0.01
@@ -44,17 +45,23 @@ def agree(found: NDArray[Any], wanted: NDArray[Any]) -> bool:
 
 def find_limits(load: Callable[[Placement], Session], wish: Placement, images: Floats) -> Limits:
     """Against fp32 on each of `images` alone. Some graphs that declare a free batch fail on one,
-    or let its images affect each other."""
+    or let its images affect each other.
+
+    Running out of memory says nothing about the model, and is raised.
+    """
     plain = load(replace(wish, precision="fp32", batch=len(images)))
     wanted = np.concatenate([run_images(plain, image[None]) for image in images])
 
     def works(run: Callable[[], Floats]) -> bool:
         try:
             return agree(run(), wanted)
+        except OutOfMemoryError:
+            raise
         except (ModelError, PassError):
             return False
 
-    limits = Limits(bears_batches=works(lambda: run_images(plain, images)))
+    limits = Limits(bears_batches=works(partial(run_images, plain, images)))
+    del plain
     if wish.precision == "fp16":
         half = limits.on(replace(wish, batch=len(images)))
         limits = replace(limits, bears_fp16=works(lambda: run_images(load(half), images)))

@@ -100,6 +100,23 @@ def test_batches_are_halved_when_memory_runs_out(models, catalog, monkeypatch, t
     assert "hostname" not in str(raised.value)
 
 
+def test_a_card_that_is_full_on_first_use_is_no_fault_of_fp16(models, catalog, monkeypatch):
+    model, run = on(LikeAGpu(replayed=False), models / "red"), Session.run
+
+    def cramped(session, feeds):
+        if session.precision == "fp16" and len(feeds["image"]) > room:
+            raise OutOfMemoryError
+        return run(session, feeds)
+
+    monkeypatch.setattr(Session, "run", cramped)
+    room = 0
+    with pytest.raises(OutOfMemoryError):
+        model.logits(IMAGES)
+    room = 1
+    np.testing.assert_allclose(model.logits(IMAGES), catalog.model("red").logits(IMAGES), atol=0.02)
+    assert (model.precision(), model.open("main", "masks").batch) == ("fp16", 1)
+
+
 @pytest.mark.parametrize("gain", [1e5, 1e-9], ids=["overflows", "strays"])
 def test_a_model_that_does_not_bear_fp16_runs_in_fp32(tmp_path, gain):
     scaled = helper.make_node("Mul", ["value", "gain"], ["scaled"])
