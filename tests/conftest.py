@@ -50,6 +50,7 @@ def _private_settings(models, tmp_path_factory):
 def _fresh_library():
     """The library reads its settings once, and tests change them."""
     vars(masker._default_masker).pop("_catalog", None)
+    masker._catalogs.clear()
 
 
 @pytest.fixture(scope="session")

@@ -5,6 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Never, SupportsIndex
+from weakref import WeakValueDictionary
 
 from whymask.errors import OptionError
 from whymask.evaluation.auditing import run
@@ -28,6 +29,7 @@ AnyModel = str | os.PathLike[str] | Model | Callable[..., Any]
 """A name, a model folder's Path, a result of `from_function`, a function or a torch module."""
 Numbers = str | Sequence[float]
 """Such as (10, 20), or "10,20" as the command and the API take it."""
+_catalogs: WeakValueDictionary[Settings, Catalog] = WeakValueDictionary()
 
 
 def _given(arguments: Mapping[str, Any], options: type[Options]) -> dict[str, Any]:
@@ -78,7 +80,9 @@ class Masker:
 
     @cached_property
     def _catalog(self) -> Catalog:
-        return Catalog(Settings(**self._settings))
+        """Maskers with the same settings share one, and so load each model once."""
+        settings = Settings(**self._settings)
+        return _catalogs.setdefault(settings, Catalog(settings))
 
     def _model(self, model: AnyModel | None) -> Model:
         model = self._default if model is None else model

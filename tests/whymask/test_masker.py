@@ -29,6 +29,11 @@ def test_every_option_is_a_named_argument_and_others_are_refused(function, optio
         function(red_box(), colour="red")
 
 
+def test_maskers_with_the_same_settings_load_a_model_once():
+    one, other, third = (whymask.Masker("red", threads=threads) for threads in (1, 1, 2))
+    assert one._model(None) is other._model(None) is not third._model(None)
+
+
 def test_results_and_errors_are_exported():
     every_error = {name for name, _ in inspect.getmembers(errors, inspect.isclass)}
     assert every_error | {"Masker", "Mask", "Explanation", "Audit"} < set(dir(whymask))
