@@ -104,32 +104,38 @@ def _job(server: Server, photo: bytes, **options: Any) -> tuple[float, int]:
     return spent, job["passes"]
 
 
-def jobs(bench: Bench) -> list[Row]:
-    """Each on a new photo, after one that loads the model."""
-    first, *others, last = bench.photos(bench.scaled(7, 3))
-    layout = bench.scaled({}, TINY)
+def _jobs(bench: Bench, photos: list[bytes], efforts: list[str]) -> list[tuple[float, int]]:
+    """In turn, on a new server. The first loads the model."""
+    layout, asked = bench.scaled({}, TINY), zip(photos, efforts, strict=True)
     with whymask_server() as server:
         _wait(lambda: server.ok("GET", "/readyz").json()["workers"], START_TIMEOUT_S)
-        cold, _ = _job(server, first, effort="standard", **layout)
-        standard = median(_job(server, photo, effort="standard", **layout)[0] for photo in others)
-        exact, passes = _job(server, last, effort="exact", **layout)
-    rows = [
+        return [_job(server, photo, effort=effort, **layout) for photo, effort in asked]
+
+
+def standard(bench: Bench) -> list[Row]:
+    photos = bench.photos(bench.scaled(6, 2))
+    cold, *warm = (spent for spent, _ in _jobs(bench, photos, ["standard"] * len(photos)))
+    return [
         Row("The first job, which loads the model", cold, "s"),
-        Row("`standard`, as a job over HTTP", standard, "s", most=1),
-        Row(f"`exact`, {passes:,} passes, as a job over HTTP", exact, "s", most=10),
+        Row("`standard`, as a job over HTTP", median(warm), "s", most=1),
     ]
+
+
+def exact(bench: Bench) -> list[Row]:
+    _, last = photos = bench.photos(2)
+    _, (spent, passes) = _jobs(bench, photos, ["standard", "exact"])
     try:
         from benchmarks.eager import seconds_a_pass
 
         model, shapes = Catalog(Settings()).model(), bench.scaled([(12, 20), (48, 8)], [(1, 1)])
         eager = passes * min(seconds_a_pass(model, last, bench.on_gpu, *shape) for shape in shapes)
-    except Exception:  # Such as a PyTorch without CUDA. The rows above still stand.
+    except Exception:  # Such as a PyTorch without CUDA. The job's own time still stands.
         traceback.print_exc()
         eager = float("nan")
     return [
-        *rows,
+        Row(f"`exact`, {passes:,} passes, as a job over HTTP", spent, "s", most=10),
         Row("As many passes in eager PyTorch, scaled up", eager, "s"),
-        Row("The job's speed against that", eager / exact, "times", least=2),
+        Row("The job's speed against that", eager / spent, "times", least=2),
     ]
 
 
@@ -221,7 +227,7 @@ def host(bench: Bench) -> list[Row]:
     return rows
 
 
-CASES = {case.__name__: case for case in (host, latency, agreement, jobs, throughput)}
+CASES = {case.__name__: case for case in (host, latency, agreement, standard, exact, throughput)}
 
 
 def main() -> None:
