@@ -4,6 +4,9 @@ It runs beside empty stand-ins for NVIDIA's libraries, which are enough to load 
 """
 
 import json
+import math
+
+from onnx import TensorProto, shape_inference
 
 from whymask.fse import graphs
 from whymask.models import readings
@@ -17,6 +20,7 @@ from whymask.runtime.sessions import CUDA, Placement, Session
 WORK = {
     "main": "passes",
     "prompted": "masks",
+    "glance": "masks",
     "matting": "gradients",  # Both run in fp32.
     "gradients": "gradients",
     "sketch": "sketches",
@@ -35,11 +39,21 @@ def recording(placement, options=sessions._options):
     return made
 
 
-def left_to_the_cpu(graph, placement):
-    session = Session(graph, placement)
+def on_shapes(model):
+    """The nodes that give int64. Arithmetic on a shape is kept on the host on purpose."""
+    for number, node in enumerate(model.graph.node):
+        node.name = f"node_{number}"
+    values = shape_inference.infer_shapes(model).graph.value_info
+    whole = {v.name for v in values if v.type.tensor_type.elem_type == TensorProto.INT64}
+    return {node.name for node in model.graph.node if node.output[0] in whole}
+
+
+def left_to_the_cpu(model, placement):
+    excused, session = on_shapes(model), Session(model, placement)
     assert session.provider == CUDA
     parts = session._inner.get_provider_graph_assignment_info()
-    return [node.op_type for part in parts if part.ep_name != CUDA for node in part.get_nodes()]
+    nodes = [node for part in parts if part.ep_name != CUDA for node in part.get_nodes()]
+    return [f"{node.op_type} {node.name}" for node in nodes if node.name not in excused]
 
 
 if __name__ == "__main__":
@@ -47,8 +61,10 @@ if __name__ == "__main__":
     found = {
         "added": [op for text in ADDED for op in left_to_the_cpu(parse(text), Placement(CUDA))]
     }
-    card = read_card(folder := BUNDLED / "whymask-small")
-    for role in card.graphs:
-        placement = Runtime("cpu", 1)._on_gpu(WORK[role], 224**2, 80e9)
-        found[role] = left_to_the_cpu(*runnable_graph(folder, card, role, placement, graphs.PAINT))
+    for folder in BUNDLED.glob("whymask-*"):
+        card = read_card(folder)
+        for role in card.graphs.keys() - {"weights"}:
+            placement = Runtime("cpu", 1)._on_gpu(WORK[role], math.prod(card.input.size), 80e9)
+            loaded = runnable_graph(folder, card, role, placement, graphs.PAINT)
+            found[f"{card.name} {role}"] = left_to_the_cpu(*loaded)
     print(json.dumps(found))

@@ -19,8 +19,6 @@ WORKING = {
     "cudaGetDeviceCount": "(int *count) { *count = 1; return 0; }",
     "cudaGetDevice": "(int *device) { *device = 0; return 0; }",
 }
-ON_SHAPES = {"Concat", "Mul", "Reshape", "Squeeze"}
-"""They have kernels, but arithmetic on a shape is kept on the host on purpose."""
 
 
 def make_stand_ins(folder):
@@ -44,7 +42,5 @@ def test_cuda_has_a_kernel_for_every_operator(tmp_path):
             env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path)},
         )
     )
-    assert left.pop("added") == []
-    assert left.keys() >= {"main", "matting", "gradients", "sketch"}
-    beyond = {role: set(operators) - ON_SHAPES for role, operators in left.items()}
-    assert not any(beyond.values()), beyond
+    assert left.keys() >= {"added", "whymask-small main", "whymask-fine sketch"}
+    assert not any(left.values()), left
