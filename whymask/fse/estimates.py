@@ -15,7 +15,7 @@ RIDGE = 2
 """In passes: how firmly the sketches' gains are held to their prior."""
 FEW_PASSES = 196
 """Fewer leave gaps in the photo. The sketches then say how large the remainder is in those."""
-UNCHECKED_ERROR, CHECKING_PASSES = 0.1, 48
+UNCHECKED_ERROR, CHECKING_PASSES = 0.1, 16
 """Of a sketched map's variance: its error, until this many passes have measured that."""
 
 

@@ -154,7 +154,7 @@ class Explanation:
         if self._is_own:
             return self.estimate.fidelity
         return readings.cautious_fidelity(
-            self.estimate.fidelity, self.baseline.windows, self._means, self._weights
+            self.estimate.fidelity, self.baseline.windows, self._means
         )
 
     @cached_property

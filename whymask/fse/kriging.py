@@ -18,6 +18,8 @@ AMPLITUDE_KERNELS = ((0.75, 1.0), (2.0, 0.02))
 """Width, in windows, and weight. The broad part fills the gaps between few passes."""
 FEW_WINDOWS = 70
 """Amplitudes read off about this many windows miss peaks, so the error is above the model's."""
+HEAVY_TAILS = 1.4
+"""Where sketches show the peaks, it is still this much above: a few draws have outsize effects."""
 MAP_SIZE = (56, 56)
 
 
@@ -94,5 +96,5 @@ class Observations:
             return 0.0
         seen = np.count_nonzero(self.counts)
         roughness = (self._weights * self.means / self.amplitude).sum() / seen
-        sparseness = 1 if self.knows_peaks else 1 + 2 * np.exp(-seen / FEW_WINDOWS)
-        return float(roughness * sparseness * self.error_for(self.amplitude))
+        excess = HEAVY_TAILS if self.knows_peaks else 1 + 2 * np.exp(-seen / FEW_WINDOWS)
+        return float(roughness * excess * self.error_for(self.amplitude))

@@ -13,6 +13,7 @@ from whymask.fse.estimates import Estimate
 from whymask.fse.kriging import Observations
 from whymask.fse.options import ExplanationOptions
 from whymask.fse.passes import Draws
+from whymask.fse.targets import Point
 from whymask.fse.windows import Indices, Windows
 from whymask.imaging.geometry import Floats
 
@@ -34,11 +35,14 @@ class SearchBudget:
 
 PASSES = {"preview": 196, "standard": 1060}
 """The most that an effort takes: its first round and a whole number more. So are the next two."""
-PASSES_AFTER_SKETCHES = {"preview": 16, "standard": 576}
+PASSES_AFTER_SKETCHES = {"preview": 80, "standard": 576}
 SKETCHES = {"preview": 1497, "standard": 3801}
 QUICK_SEARCH, FULL_SEARCH = SearchBudget(8, 2), SearchBudget(8, 4, (3,))
-GOAL, GOAL_AFTER_SKETCHES, SKETCH_GOAL = 0.96, 0.94, 0.98
-"""The fidelity at which passes stop; its share of what sketches allow; that which ends sketches."""
+GOAL, SKETCH_GOAL = 0.96, 0.98
+"""The fidelity at which passes stop, and that at which sketches do."""
+GOAL_AFTER_SKETCHES = {"preview": 0.92, "standard": 0.94}
+"""Of the fidelity that the sketches allow."""
+FIRST_ROUND_AFTER_SKETCHES = {"preview": 16, "standard": 64}
 LINES = 27
 """Of the first sketches. On every second line, default windows tile the photo and miss nothing."""
 TILES = (LINES // 2 + 1) ** 2
@@ -104,7 +108,10 @@ class Plan:
     @property
     def passes(self) -> int:
         """The most that the explanation takes."""
-        budgets = PASSES_AFTER_SKETCHES if self.can_sketch else PASSES
+        # The page waits for a point's map, so its preview never takes a second round.
+        is_glimpse = self.options.effort == "preview" and isinstance(self.options.target, Point)
+        after_sketches = FIRST_ROUND_AFTER_SKETCHES if is_glimpse else PASSES_AFTER_SKETCHES
+        budgets = after_sketches if self.can_sketch else PASSES
         return min(self._exact, budgets.get(self.options.effort, self._exact))
 
     @property
@@ -119,9 +126,10 @@ class Plan:
             return 0
         return min(self._exact, SKETCHES[self.options.effort])
 
-    @property
-    def _round(self) -> int:
-        return ROUND_AFTER_SKETCHES if self.sketches else ROUND
+    def _round(self, done: int) -> int:
+        if not self.sketches:
+            return ROUND
+        return ROUND_AFTER_SKETCHES if done else FIRST_ROUND_AFTER_SKETCHES[self.options.effort]
 
     @property
     def search(self) -> SearchBudget:
@@ -130,7 +138,7 @@ class Plan:
     def share(self, passes: int, sketches: int) -> float:
         """Of the work, from 0 to 1. The search is the last of it."""
         # Few explanations with sketches need a second round of passes, so none is counted on.
-        planned = max(passes, min(self.passes, self._round) if self.sketches else self.passes)
+        planned = max(passes, self._round(0) if self.sketches else self.passes)
         # The first pass ends the sketching, whatever that had left.
         done = passes * SKETCHES_A_PASS + (self.sketches if passes else sketches)
         return done / ((planned + self.search.passes) * SKETCHES_A_PASS + self.sketches)
@@ -164,7 +172,8 @@ class Plan:
         if not done and not self.sketches:
             # With gaps between these passes, a small object could lie unseen.
             return lattice(self._windows, step=2)
-        goal = GOAL_AFTER_SKETCHES * estimate.ceiling if self.sketches else GOAL
+        effort = self.options.effort
+        goal = GOAL_AFTER_SKETCHES[effort] * estimate.ceiling if self.sketches else GOAL
         # Fidelity is too rough to stop on until some passes have gone where the effects are large.
         if done > (0 if self.sketches else TILES) and estimate.fidelity >= goal:
             return None
@@ -172,5 +181,5 @@ class Plan:
         most = estimate.sketched.counts if self.sketches else everywhere
         amplitude = (estimate.residuals if done else estimate.sketched).amplitude
         return _by_importance(
-            estimate.passes, amplitude, min(self._round, self.passes - done), most
+            estimate.passes, amplitude, min(self._round(done), self.passes - done), most
         )

@@ -7,7 +7,7 @@ import numpy as np
 
 from whymask.fse.baselines import Baseline
 from whymask.fse.kriging import MAP_SIZE
-from whymask.fse.passes import CELLS, Passes
+from whymask.fse.passes import Passes
 from whymask.fse.windows import Windows
 from whymask.imaging.geometry import Floats, resize, size_of
 
@@ -15,8 +15,8 @@ OUTLINE_SHIFT = 1.5
 """In grid pixels: how far a fill typically moves the part of the mask's outline that it covers."""
 CAUTION = 1.35
 """Times the expected angle between a reading and the exact map: what bad luck makes of it."""
-POINT_CAUTION = 0.5
-"""Added to the sampling error of a target within one cell, whose map hangs on a pass or two."""
+SAMPLING_CAUTION = 1.5
+"""Times that again for the part that is due to few passes: a map may hang on one or two."""
 AWAY = 0.5
 """Of the step towards a neighbouring cell: a pixel may also differ from its cell the other way."""
 
@@ -58,9 +58,7 @@ def local_effects(baseline: Baseline, shards: Sequence[Passes], weights: Floats)
     return np.asarray(np.hypot(on_outline, typical * windows.sums(weights)), np.float32)
 
 
-def cautious_fidelity(
-    expected: float, windows: Windows, readings: Floats, weights: Floats
-) -> float:
+def cautious_fidelity(expected: float, windows: Windows, readings: Floats) -> float:
     """A low bound for the correlation, from the `expected` one and (reading, row, column).
 
     A correlation is the cosine of the angle between two maps, and independent errors add to that
@@ -73,7 +71,5 @@ def cautious_fidelity(
     others = np.concatenate([maps, best + AWAY * (best - maps)])
     lengths = np.linalg.norm(others, axis=1) * np.linalg.norm(best)
     least = np.clip((others @ best / lengths.clip(min=1e-300)).min(), -1, 1)
-    shares = resize(weights, (CELLS, CELLS))
-    sampling = np.arccos(expected) * (1 + POINT_CAUTION * shares.max() / shares.sum())
-    angle = CAUTION * np.hypot(sampling, np.arccos(least))
+    angle = CAUTION * np.hypot(SAMPLING_CAUTION * np.arccos(expected), np.arccos(least))
     return float(np.cos(min(angle, np.pi)))

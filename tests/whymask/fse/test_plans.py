@@ -102,9 +102,17 @@ def test_the_last_bits_of_the_sketches_do_not_grow():
     assert np.abs(gap).max() < 1e-5 * np.ptp(found.evidence)
 
 
-def test_good_sketches_need_few_passes_and_poor_ones_get_more():
-    good, poor = (simulate(ExplanationOptions(), of)[0][-1] for of in (halves, useless))
-    assert good.passes == 64 < poor.passes
+@pytest.mark.parametrize(("effort", "few"), [("preview", 16), ("standard", 64)])
+def test_good_sketches_need_few_passes_and_poor_ones_get_more(effort, few):
+    options = ExplanationOptions(effort=effort)
+    good, poor = (simulate(options, of)[0][-1] for of in (halves, useless))
+    assert good.passes == few < poor.passes
+
+
+def test_the_preview_of_a_point_stays_quick_and_owns_up_to_poor_sketches():
+    (*_, found), _ = simulate(ExplanationOptions(effort="preview", target="point:1,1"), useless)
+    assert found.passes == 16
+    assert found.fidelity < 0.5
 
 
 def test_a_few_passes_at_one_strong_place_say_nothing_of_the_rest():
