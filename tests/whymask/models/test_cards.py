@@ -148,3 +148,8 @@ def test_stored_format_2_folders_open(catalog):
     assert (lender.predict(red).shape, borrower.predict(red // 2).shape) == ((8, 8), (16, 16))
     assert borrower.predict(red // 2)[8, 8] == pytest.approx(lender.predict(red)[4, 4], abs=0.01)
     assert borrower.fingerprint.startswith("b753bd0a3f587cc7")
+
+    glancing = catalog.from_folder(STORED / "tiny-glancing")
+    feed = glancing.card.glance
+    (found,) = glancing.run("glance", image=feed.normalise(feed.view(red))[None]).values()
+    np.testing.assert_allclose(found.squeeze(), lender.predict(red), atol=0.01)
