@@ -22,7 +22,7 @@ from whymask.fse import plans
 from whymask.fse.runs import Runner
 from whymask.models.model import Model
 from whymask.runtime.cuda import Gpu
-from whymask_worker import reporting, results, spans, viewers
+from whymask_worker import reporting, results, spans, turns, viewers
 from whymask_worker.attempts import MAX_ATTEMPTS
 from whymask_worker.reports import STANDSTILL_S, Report
 from whymask_worker.store import Folder
@@ -206,6 +206,20 @@ def test_workers_that_finish_a_round_together_plan_the_next_once(rig):
     rig.jobs.create = create
     assert rig.work() == [job]
     assert rig.progress(job).state == "succeeded"
+
+
+def test_a_worker_that_listed_a_shard_notices_that_another_is_making_it_again(rig, wanted):
+    job, first = rig.submit(), rig.worker
+    rig.work(5)
+    rig.file(job, "*shard*").write_bytes(b"damaged")
+    rig.worker, rig.shard = rig.new_worker(), 4
+    rig.work(2)
+    rig.redis.delete(*rig.redis.keys("whymask:claim:*"))
+    rig.worker = first
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(turns, "TURN_S", 3600)
+        rig.work()
+    assert_same(rig, job, wanted)
 
 
 def test_a_job_starts_again_when_its_models_card_changes(rig, wanted):

@@ -61,10 +61,12 @@ class _JobInHand:
     listed_at: float = -math.inf
 
     def is_ready_for(self, task: Task) -> bool:
-        """Whether the last listing will do for starting a shard. Keeping it takes a new one."""
-        is_planned = Run(task.run, self.files).round(task.round) in self.files
-        is_recent = time.monotonic() - self.listed_at <= STOP_CHECK_S
-        return bool(task.spans) and is_planned and is_recent and not task.recovered
+        """Whether the last listing leads straight to a shard. All else needs a new one."""
+        if task.recovered or task.run != self.key or not task.spans:
+            return False
+        done = Run(self.key, self.files).done
+        left = spans.without(task.spans, done[task.round]) if task.round < len(done) else []
+        return left == task.spans and time.monotonic() - self.listed_at <= STOP_CHECK_S
 
 
 class Turns:
