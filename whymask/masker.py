@@ -29,7 +29,8 @@ AnyModel = str | os.PathLike[str] | Model | Callable[..., Any]
 """A name, a model folder's Path, a result of `from_function`, a function or a torch module."""
 Numbers = str | Sequence[float]
 """Such as (10, 20), or "10,20" as the command and the API take it."""
-_catalogs: WeakValueDictionary[Settings, Catalog] = WeakValueDictionary()
+_catalogs: WeakValueDictionary[tuple[int, Settings], Catalog] = WeakValueDictionary()
+"""By process too: a forked child lacks the threads of its parent's models, and may hang on them."""
 
 
 def _given(arguments: Mapping[str, Any], options: type[Options]) -> dict[str, Any]:
@@ -82,7 +83,7 @@ class Masker:
     def _catalog(self) -> Catalog:
         """Maskers with the same settings share one, and so load each model once."""
         settings = Settings(**self._settings)
-        return _catalogs.setdefault(settings, Catalog(settings))
+        return _catalogs.setdefault((os.getpid(), settings), Catalog(settings))
 
     def _model(self, model: AnyModel | None) -> Model:
         model = self._default if model is None else model

@@ -29,9 +29,11 @@ def test_every_option_is_a_named_argument_and_others_are_refused(function, optio
         function(red_box(), colour="red")
 
 
-def test_maskers_with_the_same_settings_load_a_model_once():
+def test_maskers_with_the_same_settings_load_a_model_once_in_each_process(monkeypatch):
     one, other, third = (whymask.Masker("red", threads=threads) for threads in (1, 1, 2))
     assert one._model(None) is other._model(None) is not third._model(None)
+    monkeypatch.setattr("os.getpid", lambda: 0)
+    assert whymask.Masker("red", threads=1)._model(None) is not one._model(None)
 
 
 def test_results_and_errors_are_exported():
