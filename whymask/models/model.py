@@ -166,7 +166,8 @@ class Model:
             return find(self._scenes())
         except OutOfMemoryError:
             log.warning("Memory ran out, so %s now takes one image at a time", self.card.name)
-            return replace(find(self._scenes()[:1]), bears_batches=False)
+        # Outside `except`, whose traceback would keep the first sessions in memory.
+        return replace(find(self._scenes()[:1]), bears_batches=False)
 
     def _load(self, role: Role, placement: Placement, before: str = "") -> Session:
         graph, placement = runnable_graph(*self._source(role), role, placement, before)

@@ -47,7 +47,7 @@ def find_limits(load: Callable[[Placement], Session], wish: Placement, images: F
     """Against fp32 on each of `images` alone. Some graphs that declare a free batch fail on one,
     or let its images affect each other.
 
-    Running out of memory says nothing about the model, and is raised.
+    Running out of memory is raised, since fp32 would need even more.
     """
     plain = load(replace(wish, precision="fp32", batch=len(images)))
     wanted = np.concatenate([run_images(plain, image[None]) for image in images])
