@@ -7,12 +7,16 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
+from numpy.typing import NDArray
 
 from whymask.fse.kriging import Observations, variance
 from whymask.imaging.geometry import Floats
 
-RIDGE = 2
-"""In passes: how firmly the sketches' gains are held to their prior."""
+RIDGE, POINT_RIDGE = 2, 300
+"""In passes: how firmly the sketches' gains are held to their prior. The few passes over a point
+far outweigh a typical draw, and their noise would set the gains."""
+POINT_EMPHASIS = 2.5
+"""How much more the sketches err where a window covers the point, and so changes it directly."""
 FEW_PASSES = 196
 """Fewer leave gaps in the photo. The sketches then say how large the remainder is in those."""
 UNCHECKED_ERROR, CHECKING_PASSES = 0.1, 16
@@ -28,6 +32,15 @@ class Estimate:
     """The sketches' gain before any pass: 1 for the target that they were made for, else 0."""
     overlooked: Floats | None = None
     """(row, column): the size of effects that passes placed for another target are apt to miss."""
+    over_point: NDArray[np.bool_] | None = None
+    """(row, column): if the sketches were made for a point, the windows that cover it."""
+
+    @property
+    def emphasis(self) -> Floats | float:
+        """(row, column): how far the sketches may err, relative to their amplitude."""
+        if self.over_point is None:
+            return 1.0
+        return np.where(self.over_point, np.float32(POINT_EMPHASIS), np.float32(1))
 
     @cached_property
     def _made(self) -> Floats:
@@ -49,7 +62,8 @@ class Estimate:
         """(pathway), by ridge regression of the passes on their sketches."""
         seen = self.passes.counts > 0
         paired, made = self._paired[seen].astype(float), self.sketches[self._made > 0]
-        ridge = RIDGE * np.square(made, dtype=float).sum(0) / max(1, len(made)) + 1e-30
+        firmness = RIDGE if self.over_point is None else POINT_RIDGE
+        ridge = firmness * np.square(made, dtype=float).sum(0) / max(1, len(made)) + 1e-30
         unexplained = self.passes.means[seen] - self.prior * paired.sum(1)
         step = np.linalg.solve(paired.T @ paired + np.diag(ridge), paired.T @ unexplained)
         return np.asarray(self.prior + step, np.float32)
@@ -66,7 +80,7 @@ class Estimate:
         if not self._made.any() or residuals.counts.sum() >= FEW_PASSES:
             return residuals
         means, counts = self._mean(self._made).sum(-1), self._made.sum(0)
-        profile = replace(residuals, means=means, counts=counts).amplitude
+        profile = replace(residuals, means=means, counts=counts).amplitude * self.emphasis
         return replace(residuals, profile=profile, knows_peaks=bool(self.prior))
 
     @cached_property

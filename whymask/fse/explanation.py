@@ -20,7 +20,7 @@ from whymask.fse.options import ExplanationOptions
 from whymask.fse.passes import Passes
 from whymask.fse.pictures import Picture, Scale
 from whymask.fse.sketches import PATHWAYS, Sketches
-from whymask.fse.targets import Target
+from whymask.fse.targets import Point, Target
 from whymask.imaging.encoding import encode
 from whymask.imaging.geometry import Bytes, Floats, resize, size_of
 from whymask.outputs import OutputFolder
@@ -142,6 +142,9 @@ class Explanation:
             sketches[made.fills, made.windows] = made.values
         passes = Observations(windows, self._means[0], self._counts, options.distinct_samples)
         estimate = Estimate(passes, sketches.reshape(-1, *windows.shape, PATHWAYS), self._is_own)
+        if self._is_own and self.sketch_shards and isinstance(self.target, Point):
+            covered = windows.sums(self._weights)
+            return replace(estimate, over_point=covered > covered.max() / 2)
         if self._is_own or passes.complete:
             return estimate
         local = readings.local_effects(self.baseline, self.shards, self._weights)

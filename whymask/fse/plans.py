@@ -49,7 +49,7 @@ TILES = (LINES // 2 + 1) ** 2
 ROUND, ROUND_AFTER_SKETCHES, SKETCH_ROUND, EXACT_ROUND = 96, 64, 1536, 4096
 SKETCHES_A_PASS = 60
 """They take about the same time."""
-SPACING, SKETCH_SPACING = 0.3, 0.15
+SPACING, POINT_SPACING, SKETCH_SPACING = 0.3, 0.2, 0.15
 """In windows: how far one draw lowers the priority of another."""
 
 
@@ -179,7 +179,8 @@ class Plan:
             return None
         everywhere = np.full_like(estimate.residuals.counts, samples)
         most = estimate.sketched.counts if self.sketches else everywhere
-        amplitude = (estimate.residuals if done else estimate.sketched).amplitude
-        return _by_importance(
-            estimate.passes, amplitude, min(self._round(done), self.passes - done), most
-        )
+        foreseen = estimate.sketched.amplitude * estimate.emphasis
+        amplitude = estimate.residuals.amplitude if done else foreseen
+        count = min(self._round(done), self.passes - done)
+        spacing = SPACING if estimate.over_point is None else POINT_SPACING
+        return _by_importance(estimate.passes, amplitude, count, most, spacing)
