@@ -13,6 +13,8 @@ from whymask.imaging.geometry import Floats, resize, size_of
 
 OUTLINE_SHIFT = 1.5
 """In grid pixels: how far a fill typically moves the part of the mask's outline that it covers."""
+DOUBT = 0.5
+"""Of a pixel's log-odds: what a fill over it may take away, however calm the passes elsewhere."""
 CAUTION = 1.35
 """Times the expected angle between a reading and the exact map: what bad luck makes of it."""
 SAMPLING_CAUTION = 1.5
@@ -41,7 +43,7 @@ def read_cells(shards: Sequence[Passes], weights: Floats) -> Floats:
 
 
 def local_effects(baseline: Baseline, shards: Sequence[Passes], weights: Floats) -> Floats:
-    """(row, column): the likely size of what a window does to the target's pixels beneath it.
+    """(row, column): the size of what a window may do to the target's pixels beneath it.
 
     Few passes cover any one place, and on the mask's outline the sign changes from fill to fill.
     """
@@ -55,7 +57,9 @@ def local_effects(baseline: Baseline, shards: Sequence[Passes], weights: Floats)
         for cells, (y0, y1), (x0, x1) in zip(shard.cells, down[rows], across[columns], strict=True):
             beneath.append(cells[y0:y1, x0:x1].mean(dtype=float))
     typical = np.linalg.norm(beneath) / max(1, len(beneath)) ** 0.5
-    return np.asarray(np.hypot(on_outline, typical * windows.sums(weights)), np.float32)
+    likely = np.hypot(on_outline, typical * windows.sums(weights))
+    possible = DOUBT * windows.sums(weights * np.abs(baseline.logits))
+    return np.asarray(np.maximum(likely, possible), np.float32)
 
 
 def cautious_fidelity(expected: float, windows: Windows, readings: Floats) -> float:

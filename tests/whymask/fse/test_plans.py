@@ -115,6 +115,17 @@ def test_the_preview_of_a_point_stays_quick_and_owns_up_to_poor_sketches():
     assert found.fidelity < 0.5
 
 
+def test_passes_go_where_windows_cover_a_point_and_do_not_overturn_the_rest():
+    """Here the sketches have the wrong sign over the point, and are right elsewhere."""
+    covered = Windows(16, 2).sums(np.outer(*[np.arange(8) == 4] * 2)).ravel()
+    over = covered > covered.max() / 2
+    options = ExplanationOptions(effort="preview", target="point:4,4")
+    steps, exact = simulate(options, lambda e, _: halves(np.where(over, -e, e), _), 1 + 2 * over)
+    assert over[steps[-1].shards[0].windows].sum() >= 8
+    far = np.s_[:12]
+    assert np.corrcoef(steps[-1].evidence[far].ravel(), exact[far].ravel())[0, 1] > 0.9
+
+
 def test_a_few_passes_at_one_strong_place_say_nothing_of_the_rest():
     """Their residuals are large, and would ruin the fidelity if taken as typical."""
     near = Windows(16, 2).gaussian(6)[30]
@@ -133,3 +144,12 @@ def test_sketches_alone_answer_only_for_their_own_target():
     other = steps[1].at("point:1,1")
     assert other.fidelity <= 0
     assert not other.evidence.any()
+
+
+def test_calm_passes_elsewhere_do_not_vouch_for_a_place_that_none_covered():
+    """The model is sure of the place, so a fill over it has much to take away."""
+    (*_, found), _ = simulate(ExplanationOptions(effort="preview", target="all"), halves)
+    shards = [replace(s, cells=np.float16(s.values)[:, None, None]) for s in found.shards]
+    sure = replace(found.baseline, logits=np.full((8, 8), -100, np.float32))
+    found = replace(found, baseline=sure, shards=shards)
+    assert found.at("point:0,0").fidelity < 0.2 < 0.9 < found.fidelity
