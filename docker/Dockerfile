@@ -1,4 +1,4 @@
-# Any Debian-like image with Python 3.11 or later will do.
+# Any Debian-like image with Python 3.11 or later will do. The extra `crf` needs its headers too.
 ARG BASE=python:3.11.13-slim-bookworm
 
 FROM ${BASE} AS build
